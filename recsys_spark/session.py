@@ -1,0 +1,109 @@
+"""Starting Spark. A local session is sized from the machine; under spark-submit the user's settings stand."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import psutil
+
+from recsys_spark.errors import InputError
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+_INSTALL_JAVA = "install it with `apt install openjdk-17-jre-headless` or `brew install openjdk@17`, or set JAVA_HOME."
+_requested: dict[str, str] = {}
+
+
+def request_properties(properties: Mapping[str, str]) -> None:
+    """Ask for Spark properties in the session that `current_session` may later start."""
+    _requested.update(properties)
+
+
+def delta_properties() -> dict[str, str]:
+    spark_line = ".".join(version("pyspark").split(".")[:2])
+    return {
+        "spark.jars.packages": f"io.delta:delta-spark_{spark_line}_2.13:{version('delta-spark')}",
+        "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+        "spark.databricks.delta.snapshotPartitions": "2",
+    }
+
+
+def is_submitted() -> bool:
+    return "PYSPARK_GATEWAY_PORT" in os.environ
+
+
+def current_session() -> SparkSession:
+    """The running session, or a new one."""
+    from pyspark import SparkContext
+    from pyspark.sql import SparkSession
+
+    if SparkContext._active_spark_context is not None:
+        return SparkSession.getActiveSession() or SparkSession.builder.getOrCreate()
+    if is_submitted():
+        return SparkSession.builder.config(map=dict(_requested)).getOrCreate()
+    _require_java()
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    properties = {**_local_properties(), **_requested}
+    if properties["spark.master"].startswith("local"):
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    return SparkSession.builder.config(map=dict(properties)).getOrCreate()
+
+
+@contextmanager
+def sql_properties(spark: SparkSession, properties: Mapping[str, str]) -> Iterator[None]:
+    """Set SQL properties for a while, and hand the session back as it was."""
+    before = {key: spark.conf.get(key, None) for key in properties}
+    for key, setting in properties.items():
+        spark.conf.set(key, setting)
+    try:
+        yield
+    finally:
+        for key, earlier in before.items():
+            if earlier is None:
+                spark.conf.unset(key)
+            else:
+                spark.conf.set(key, earlier)
+
+
+def machine_memory() -> int:
+    """Bytes of memory, within the container's limit if there is one."""
+    limit = Path("/sys/fs/cgroup/memory.max")
+    text = limit.read_text().strip() if limit.exists() else "max"
+    total = psutil.virtual_memory().total
+    return min(total, int(text)) if text.isdigit() else total
+
+
+def _local_properties() -> dict[str, str]:
+    heap_mb = min(max(machine_memory() // 6 >> 20, 1024), 32 * 1024)
+    return {
+        "spark.master": "local[*]",
+        "spark.app.name": "recsys-spark",
+        "spark.driver.memory": f"{heap_mb}m",
+        "spark.driver.maxResultSize": "0",
+        "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
+    }
+
+
+def _require_java() -> None:
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which("java", path=f"{home}/bin" if home else None)
+    if java is None:
+        raise InputError(f"Java 17 or later was not found: {_INSTALL_JAVA}")
+    release = Path(java).resolve().parents[1] / "release"
+    found = re.search(r'JAVA_VERSION="(\d+)', release.read_text()) if release.exists() else None
+    if found and int(found[1]) < 17:
+        raise InputError(f"Spark needs Java 17 or later, and {java} is older: {_INSTALL_JAVA}")

@@ -1,0 +1,1 @@
+"""Where things are kept: file systems, tables and the warehouse."""

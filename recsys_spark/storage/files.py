@@ -1,0 +1,113 @@
+"""One interface to the local disk and to Hadoop's file systems.
+
+Local paths skip the JVM, so that commands such as `status` answer without starting Spark.
+"""
+
+import re
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from recsys_spark.errors import InputError
+
+_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
+
+
+@dataclass(frozen=True)
+class FileInfo:
+    path: str
+    size: int
+    modified_ns: int
+
+
+class FileSystem(ABC):
+    """Every path is one that `locate` returned, or lies below one."""
+
+    @abstractmethod
+    def exists(self, path: str) -> bool: ...
+
+    @abstractmethod
+    def names(self, folder: str) -> list[str]:
+        """The sorted names directly inside a folder; none if it is missing."""
+
+    @abstractmethod
+    def glob(self, pattern: str) -> list[str]:
+        """The files and folders that match. A path that exists matches itself, whatever characters it holds."""
+
+    @abstractmethod
+    def walk(self, path: str) -> list[FileInfo]:
+        """A file, or every file below a folder, sorted by path."""
+
+    @abstractmethod
+    def open(self, path: str) -> BinaryIO:
+        """A seekable reader."""
+
+    @abstractmethod
+    def digest(self, path: str) -> str:
+        """The SHA-256 of a file."""
+
+    @abstractmethod
+    def write(self, path: str, content: bytes) -> None: ...
+
+    @abstractmethod
+    def create(self, path: str, content: bytes) -> bool:
+        """Make a file appear whole, unless it exists. Of several callers, one gets True."""
+
+    @abstractmethod
+    def delete(self, path: str) -> None:
+        """Remove a file or a whole folder, if it is there."""
+
+    @abstractmethod
+    def upload(self, source: Path, path: str) -> None:
+        """Move a local file to `path`."""
+
+    @abstractmethod
+    def download(self, path: str, target: Path) -> None: ...
+
+    def read(self, path: str) -> bytes:
+        with self.open(path) as stream:
+            return stream.read()
+
+
+def locate(path: str | Path) -> str:
+    """The one spelling of a path that a user gave: absolute if local, a URI otherwise."""
+    text = str(path)
+    if text.startswith("file:"):
+        text = re.sub(r"^file:(//(localhost)?)?", "", text)
+    if is_local(text):
+        return str(Path(text).expanduser().absolute().resolve())
+    refuse_credentials(text)
+    return text.rstrip("/")
+
+
+def refuse_credentials(text: str) -> None:
+    """Spark prints the paths it opens, so a secret in one could not be kept out of the logs."""
+    if re.search(r"^\w+://([^/@:]*:(?!\d+(/|$))[^@]*@|[^?]*\?.*=)", text):
+        raise InputError(
+            f"A {text.split(':')[0]}:// path holds a password or a token. Give credentials as Spark properties instead."
+        )
+
+
+def is_local(path: str) -> bool:
+    return not _SCHEME.match(path)
+
+
+def spark_path(path: str) -> str:
+    """For Spark's writers, which would take a bare path to be on the cluster's default file system."""
+    return f"file://{path}" if is_local(path) else path
+
+
+def spark_pattern(path: str) -> str:
+    """For Spark's readers, which take every path as a glob."""
+    return re.sub(r"([\\*?\[\]{}])", r"\\\1", spark_path(path))
+
+
+def file_system(path: str) -> FileSystem:
+    if is_local(path):
+        from recsys_spark.storage.local import LocalFileSystem
+
+        return LocalFileSystem()
+    from recsys_spark.storage.hadoop import HadoopFileSystem
+
+    return HadoopFileSystem(path)

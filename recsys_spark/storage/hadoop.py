@@ -1,0 +1,117 @@
+"""Any file system that Hadoop knows, reached through Spark's JVM."""
+
+import io
+import uuid
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from py4j.protocol import Py4JJavaError
+
+from recsys_spark.session import current_session
+from recsys_spark.storage.files import FileInfo, FileSystem, spark_pattern
+
+
+class HadoopFileSystem(FileSystem):
+    def __init__(self, path: str) -> None:
+        spark: Any = current_session()
+        self._jvm = spark._jvm
+        self._path = self._jvm.org.apache.hadoop.fs.Path
+        self._fs = self._path(path).getFileSystem(spark._jsparkSession.sessionState().newHadoopConf())
+
+    def exists(self, path: str) -> bool:
+        return self._fs.exists(self._path(path))
+
+    def names(self, folder: str) -> list[str]:
+        if not self.exists(folder) or not self._fs.getFileStatus(self._path(folder)).isDirectory():
+            return []
+        return sorted(status.getPath().getName() for status in self._fs.listStatus(self._path(folder)))
+
+    def glob(self, pattern: str) -> list[str]:
+        literal = spark_pattern(pattern) if self.exists(pattern) else pattern
+        return sorted(status.getPath().toString() for status in self._fs.globStatus(self._path(literal)) or [])
+
+    def walk(self, path: str) -> list[FileInfo]:
+        found, listing = [], self._fs.listFiles(self._path(path), True)
+        while listing.hasNext():
+            status = listing.next()
+            found.append(FileInfo(status.getPath().toString(), status.getLen(), status.getModificationTime() * 10**6))
+        return sorted(found, key=lambda info: info.path)
+
+    def open(self, path: str) -> BinaryIO:
+        size = self._fs.getFileStatus(self._path(path)).getLen()
+        return io.BufferedReader(_Reader(self._fs.open(self._path(path)), size), buffer_size=1 << 18)
+
+    def digest(self, path: str) -> str:
+        stream = self._fs.open(self._path(path))
+        try:
+            return self._jvm.org.apache.commons.codec.digest.DigestUtils.sha256Hex(stream)
+        finally:
+            stream.close()
+
+    def write(self, path: str, content: bytes) -> None:
+        _fill(self._fs.create(self._path(path), True), content)
+
+    def create(self, path: str, content: bytes) -> bool:
+        if self._fs.getScheme() == "s3a":
+            return self._put_if_absent(path, content)
+        # HDFS shows a file while it is being written, but its rename is atomic and never overwrites.
+        draft = f"{path.rpartition('/')[0]}/.{uuid.uuid4().hex}.draft"
+        self.write(draft, content)
+        created = not self.exists(path) and self._fs.rename(self._path(draft), self._path(path))
+        self.delete(draft)
+        return created
+
+    def delete(self, path: str) -> None:
+        self._fs.delete(self._path(path), True)
+
+    def upload(self, source: Path, path: str) -> None:
+        self._fs.copyFromLocalFile(True, True, self._path(f"file://{source}"), self._path(path))
+
+    def download(self, path: str, target: Path) -> None:
+        self._fs.copyToLocalFile(False, self._path(path), self._path(f"file://{target}"), True)
+
+    def _put_if_absent(self, path: str, content: bytes) -> bool:
+        """A rename on S3 is a copy, so rely on a PUT with If-None-Match."""
+        builder = self._fs.createFile(self._path(path)).recursive().overwrite(False)
+        try:
+            _fill(builder.opt("fs.option.create.conditional.overwrite", "true").build(), content)
+        except Py4JJavaError:
+            if not self.exists(path):
+                raise
+            # A retried request can fail although its first attempt went through.
+            return self.read(path) == content
+        return True
+
+
+def _fill(stream: Any, content: bytes) -> None:
+    stream.write(content)
+    stream.close()
+
+
+class _Reader(io.RawIOBase):
+    def __init__(self, stream: Any, size: int) -> None:
+        self._stream, self._size, self._position = stream, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        if self._position >= self._size:
+            return 0
+        self._stream.seek(self._position)
+        chunk = self._stream.readNBytes(len(buffer))
+        buffer[: len(chunk)] = chunk
+        self._position += len(chunk)
+        return len(chunk)
+
+    def close(self) -> None:
+        if not self.closed:
+            self._stream.close()
+        super().close()
