@@ -161,6 +161,8 @@ def _scan_parquet(spark: SparkSession, sources: Sequence[Source], positions: lis
 
 
 def _spark_type(arrow: pa.DataType) -> DataType:
+    if pa.types.is_time(arrow):
+        raise TypeError(arrow)
     if pa.types.is_null(arrow):
         return IntegerType()  # As Parquet stores a column that holds nothing.
     if pa.types.is_timestamp(arrow) and arrow.tz:

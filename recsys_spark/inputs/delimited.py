@@ -1,5 +1,6 @@
 """CSV and its relatives. Files that share a separator and a header are one scan."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -14,9 +15,10 @@ from recsys_spark.inputs.sources import Source
 from recsys_spark.inputs.survey import survey
 from recsys_spark.inputs.table import FAULT, SOURCE, Table, cell, load_files
 from recsys_spark.inputs.text_files import codec_name, for_each, is_wide, read_head
+from recsys_spark.inputs.values import is_bare
 
 _RAW = "__raw"
-_PADDING = " \t\r\n\u00a0\u3000\ufeff"
+_NOISE = '[ \t\r\n\u00a0\u3000\ufeff"]'  # On which Python's and Spark's readers may differ.
 # With pruning, Spark counts only the cells that a query uses, and a row with too many or too few looks clean.
 _PROPERTIES = {"spark.sql.csv.parser.columnPruning.enabled": "false"}
 
@@ -63,19 +65,17 @@ def _scan(
         return [row[position] for each in layouts.values() for row in each.rows if len(row) == len(cells)]
 
     frame = rows.select(SOURCE, fault.alias(FAULT), *cells)
-    return Table(frame, layout.names, sources[first].path, sample, dict(_PROPERTIES))
+    return Table(
+        frame, layout.names, sources[first].path, sample, dict(_PROPERTIES), is_continental=layout.separator == ";"
+    )
 
 
 def _is_data(cells: list[str], not_data: set[Row]) -> Column:
     """Spark numbers no rows, so titles and headers go by their content. That also drops a header that is repeated."""
-    contents = {""} | {_content(row[: len(cells)]) for row in not_data}
-    content = F.translate(F.concat_ws("", *cells), f'{_PADDING}"', "")
-    # Joining a row's cells is slow, so rule out most rows by their first character.
-    starts = {text[:1] for text in contents} | set(f'{_PADDING}"')
-    start = F.substring(F.coalesce(*cells, F.lit("")), 1, 1)
-    known = F.when(start.isin(sorted(starts)), content.isin(sorted(contents))).otherwise(False)
-    return ~known
-
-
-def _content(row: Row) -> str:
-    return "".join(row).translate(dict.fromkeys(map(ord, f'{_PADDING}"')))
+    filled = [[text for text in row[: len(cells)] if text] for row in not_data]
+    contents = {re.sub(_NOISE, "", "\x1f".join(row)) for row in filled} | {""}
+    content = F.btrim(F.regexp_replace(F.concat_ws("\x1f", *cells), _NOISE, ""), F.lit("\x1f"))
+    # Joining a row's cells is slow, so most rows are cleared by their first one.
+    first = F.coalesce(*cells)
+    is_ordinary = is_bare(first) & ~first.contains('"') & ~first.isin(sorted({row[0] for row in filled if row}))
+    return F.when(is_ordinary, True).otherwise(~content.isin(sorted(contents)))

@@ -23,6 +23,9 @@ from recsys_spark.session import sql_properties
 __all__ = ["MALFORMED_REASONS", "REASONS", "Events", "as_integer_id", "check_malformed", "read_events"]
 
 _ONLY_WHEN_NAMED = ("basket", "segment")
+# The JVM never compiles a method of over 8,000 bytes. Were Spark to fuse all the checks into one, they would run
+# several times slower, so let it fall back to small methods.
+_SMALL_METHODS = {"spark.sql.codegen.hugeMethodLimit": "8000"}
 Log = tuple[Table, dict[str, int]]  # With the position of each role's column.
 
 
@@ -51,7 +54,7 @@ def read_events(
             order = _settle_order(logs, settings, date_order)
         frame = _union(spark, [to_events(table, chosen, settings, order) for table, chosen in logs])
     columns = {role: table.names[chosen[role]] for role in ROLES for table, chosen in logs[::-1] if role in chosen}
-    return Events(frame, columns, order, properties)
+    return Events(frame, columns, order, properties | _SMALL_METHODS)
 
 
 def _check_pattern(spark: SparkSession, time_format: str | None) -> None:
@@ -103,7 +106,13 @@ def _settle_order(logs: list[Log], settings: InputSettings, earlier: str | None)
         if position is None or position in table.numbers:
             continue
         if isinstance(table.frame.schema[cell(position)].dataType, StringType):
-            orders = times.orders_shown(table.sample(position))
+            sample = table.sample(position)
+            if times.are_dates_with_hours(sample):
+                raise InputError(
+                    f"{table.path}: {sample[0]} could be epoch seconds, or a date and an hour. "
+                    "Set input.timestamp_format to seconds or yyyyMMddHH."
+                )
+            orders = times.orders_shown(sample)
             shown |= dict.fromkeys(orders or (), table.path)
             if orders == set():
                 unsettled.append((table, position))

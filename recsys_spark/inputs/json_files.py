@@ -86,12 +86,8 @@ def _scan(
 def _refuse_two_spellings(path: str, keys: list[str]) -> None:
     """The rows with the other spelling would seem to lack the value."""
     seen: dict[str, str] = {}
-    for key in keys:
-        if (
-            seen.setdefault(plain(key), key) != key
-            and not key.startswith(("_", "@", "$"))
-            and seen[plain(key)][0].isalnum()
-        ):
+    for key in (key for key in keys if key[:1].isalnum()):  # `_id` and `id` are two things.
+        if seen.setdefault(plain(key), key) != key:
             raise InputError(f"{path} spells one key both {seen[plain(key)]!r} and {key!r}. Use one spelling.")
 
 

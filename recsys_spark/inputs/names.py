@@ -83,7 +83,9 @@ class Wanted:
         spelt = [plain(re.sub(r"(?<=\w)\s*[(\[].*", "", name)) for name in names]
         for pattern in _USUAL[role] + (() if self.is_log else ("id",)):
             if found := [position for position, name in enumerate(spelt) if re.fullmatch(pattern, name)]:
-                return found
+                # Beside an `id`, a catalogue's `product` may well be a title, and its `sku` another kind of id.
+                is_sure = self.is_log or len(self.ids) > 1 or all(spelt[n].endswith("id") for n in found)
+                return found if is_sure else sorted(found + [n for n, name in enumerate(spelt) if name == "id"])
         return []
 
 

@@ -22,7 +22,7 @@ BAD_TIMESTAMP = "bad timestamp"
 BAD_RATING = "bad rating"
 BAD_QUANTITY = "bad quantity"
 
-_NUMBER = 'Write numbers as 1234.5, with no units (1,234 has two readings), or set input.{} = "" to ignore the column.'
+_NUMBER = 'Write numbers as 1234.5, with no units or thousands marks, or set input.{} = "" to ignore the column.'
 _ID = 'The id is not an exact 64-bit integer. Set input.{}_type = "text" to take ids as they are.'
 _REMEDIES = {
     BROKEN_ROW: "In CSV, quote each cell that holds the separator, and check input.separator. "
@@ -48,6 +48,8 @@ def check_malformed(
 ) -> None:
     """Stop if too many of the stored rows, or most of one file's, are malformed. `counts` has the rows by reason."""
     malformed = sum(counts.get(reason, 0) for reason in MALFORMED_REASONS)
+    if not malformed:
+        return
     limit = settings.max_malformed_share
     is_malformed = F.col("rejected").isin(*MALFORMED_REASONS)
     raise_limit = f"To skip such rows instead, raise input.max_malformed_share from {limit:g}."
@@ -58,7 +60,7 @@ def check_malformed(
         faults = _describe(stored.where(is_malformed), sources)
         share = f"{malformed:,} of {rows_read:,} rows ({malformed / rows_read:.1%})"
         raise InputError(f"{share} are malformed.\n{faults}\n{raise_limit}")
-    if malformed and len(sources) > 1:
+    if len(sources) > 1:
         by_file = stored.groupBy("source").agg(F.count_if(is_malformed).alias("bad"), F.count("*").alias("rows"))
         worst = by_file.where(F.col("bad") > max(limit, _WORST_FILE_SHARE) * F.col("rows")).orderBy("source").first()
         if worst:

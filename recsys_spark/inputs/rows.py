@@ -31,6 +31,13 @@ EVENT_SCHEMA = {
 ROLES = tuple(EVENT_SCHEMA)[1:-2]
 _PASSES = "__passes"
 _LONGEST_DETAIL = 80
+# The reasons for which `detail` holds the offending value. A user id is personal, and stays in `user` alone.
+_SHOWS_VALUE = {
+    "item": rejections.BAD_ITEM,
+    "timestamp": rejections.BAD_TIMESTAMP,
+    "rating": rejections.BAD_RATING,
+    "quantity": rejections.BAD_QUANTITY,
+}
 
 
 def to_events(table: Table, chosen: Mapping[str, int], settings: InputSettings, order: str | None) -> DataFrame:
@@ -43,6 +50,9 @@ def to_events(table: Table, chosen: Mapping[str, int], settings: InputSettings, 
     typed = raw.withColumns(
         {role: _typed(role, kinds[role], chosen[role] in table.numbers, settings, order) for role in chosen}
     )
+    if table.is_continental and "quantity" in chosen:
+        has_two_readings = F.col("raw_quantity").rlike(r"^-?[1-9]\d{0,2}\.\d{3}$")
+        typed = typed.withColumn("quantity", F.when(~has_two_readings, F.col("quantity")))
     judged = typed.withColumn("rejected", _reason(kinds, settings))
 
     detail = F.when(F.col("rejected").isNull(), None).when(F.col(FAULT).isNotNull(), F.col(FAULT))
@@ -62,14 +72,6 @@ def to_events(table: Table, chosen: Mapping[str, int], settings: InputSettings, 
             for name, kind in EVENT_SCHEMA.items()
         )
     )
-
-
-_SHOWS_VALUE = {
-    "item": rejections.BAD_ITEM,
-    "timestamp": rejections.BAD_TIMESTAMP,
-    "rating": rejections.BAD_RATING,
-    "quantity": rejections.BAD_QUANTITY,
-}
 
 
 def _with_filter(table: Table, chosen: Mapping[str, int], settings: InputSettings, order: str | None) -> DataFrame:
@@ -102,8 +104,8 @@ def _typed(role: str, kind: DataType, is_json_number: bool, settings: InputSetti
         return as_number(raw, kind)
     if role in ("user", "item"):
         id_type = getattr(settings, f"{role}_type")
-        return as_id(raw, kind, "integer" if is_json_number and id_type == "auto" else id_type)[0]
-    label = F.coalesce(as_id(raw, kind, "text")[0], raw.cast("string")) if isinstance(kind, NumericType) else raw
+        return as_id(raw, kind, "integer" if is_json_number and id_type == "auto" else id_type)
+    label = F.coalesce(as_id(raw, kind, "text"), raw.cast("string")) if isinstance(kind, NumericType) else raw
     return F.lower(label) if role == "event" else label
 
 

@@ -46,7 +46,7 @@ def match_id_type(frame: DataFrame, column: str, data_type: DataType) -> DataFra
     kind = frame.schema[column].dataType
     if kind == data_type:
         return frame
-    ids = as_id(column_named(column), kind, "integer" if isinstance(data_type, IntegralType) else "text")[0]
+    ids = as_id(column_named(column), kind, "integer" if isinstance(data_type, IntegralType) else "text")
     return frame.withColumn(column, ids.try_cast(data_type))
 
 
@@ -65,7 +65,7 @@ def _named(table: Table, wanted: Wanted, spellings: dict[str, str]) -> DataFrame
         if not isinstance(kind, AtomicType):
             raise InputError(f"{table.path}: {table.names[position]!r} holds no ids. Check {wanted.key(role)}.")
         cleaned = raw if isinstance(kind, NumericType) else as_text(raw, kind)
-        ids = as_id(cleaned, kind, "integer" if position in table.numbers else "auto")[0]
+        ids = as_id(cleaned, kind, "integer" if position in table.numbers else "auto")
         fault = F.coalesce(fault, F.when(ids.isNull(), f"no {role} id, or a number that is not an exact integer"))
         columns.append(ids.alias(role))
     others = [n for n, name in enumerate(table.names) if name and n not in {*chosen.values(), *table.nested}]

@@ -106,7 +106,7 @@ def _walk(pattern: str, text_format: TextFormat, exclude: str | None) -> Iterato
     # Names count as hidden, and folders as partitions, only below the part of the path that the user spelt out.
     fixed = pattern if files.exists(pattern) else re.split(r"[*?\[{]", pattern)[0].rpartition("/")[0]
     depth = fixed.rstrip("/").count("/") + 1
-    for match in files.glob(pattern):
+    for match in (match.rstrip("/") for match in files.glob(pattern)):
         if files.exists(f"{match}/_delta_log"):
             if not _is_within(match, exclude):
                 yield Source(match, "delta")

@@ -32,6 +32,7 @@ class Table:
     sample: Callable[[int], list[str]]  # The first values of a text column.
     properties: dict[str, str] = field(default_factory=dict)  # SQL properties that the scan needs.
     numbers: frozenset[int] = frozenset()  # Columns that are held as text, but were written as JSON numbers.
+    is_continental: bool = False  # Saved with semicolons, as is usual where 1.200 means twelve hundred.
     nested: frozenset[int] = frozenset()  # Columns that repeat a field of another column.
 
 

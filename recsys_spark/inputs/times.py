@@ -4,7 +4,7 @@ Times that state no zone are taken in the session's zone at the moment that the 
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -51,6 +51,12 @@ def is_plausible(instant: Column) -> Column:
     return F.unix_seconds(instant).between(_EARLIEST, _LATEST)
 
 
+def are_dates_with_hours(texts: Sequence[str]) -> bool:
+    """As epoch seconds, 2026031420 would pass for a time in 2034."""
+    shape = r"20\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])([01]\d|2[0-3])"
+    return bool(texts) and all(re.fullmatch(shape, text) for text in texts)
+
+
 def orders_shown(texts: Iterable[str]) -> set[str] | None:
     """The orders that some of the dates prove; None if no date starts with a day and a month in figures."""
     pairs = [(int(found[1]), int(found[2])) for text in texts if (found := re.match(DAY_AND_MONTH, text.strip()))]
@@ -94,9 +100,8 @@ def _from_number(number: Column, time_format: str | None) -> Column:
 
 def _from_text(text: Column, time_format: str | None, order: str | None) -> Column:
     # Spark's own cast is fast, but takes "now", "12:30" and "202401" for times, and BST for Bangladesh.
-    last = F.substring(text, -1, 1)
-    ends_plainly = last.between("0", "9") | (last == "Z")
-    is_iso = (F.substring(text, 5, 1) == "-") & (F.substring(text, 8, 1) == "-") & ends_plainly
+    ends_plainly = ~text.endswith("T")
+    is_iso = (F.instr(text, "-") == 5) & (F.octet_length(text) >= 10) & ends_plainly
     usual = F.when(is_iso, text.try_cast("timestamp"))
     usual = usual.when(text.rlike(r"^\d{1,18}$"), let(text.cast("long"), lambda n: _from_number(n, time_format)))
     if order:

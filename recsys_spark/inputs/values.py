@@ -1,17 +1,20 @@
 """Ids, numbers and labels from raw cells. Each expression gives null, never an error, for a value that is not one."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import or_
 
 from pyspark.sql import Column
 from pyspark.sql import functions as F
-from pyspark.sql.types import DataType, FloatType, FractionalType, IntegralType, LongType, NumericType, StringType
+from pyspark.sql.types import DataType, FloatType, FractionalType, IntegralType, NumericType, StringType
 
 _NO_VALUE = ("na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-")
+_PADDING = " \t\r\n\u00a0\u3000\ufeff"
 _LARGEST_DOUBLE = 1.7976931348623157e308
 
 
 def let(value: Column, use: Callable[[Column], Column]) -> Column:
-    """`use(value)`, with `value` computed once. Spark interprets it, which keeps rare cases out of the compiled loop."""
+    """`use(value)`, with `value` computed once. Spark interprets it, so it suits rare cases."""
     return F.transform(F.array(value), lambda bound: use(bound))[0]
 
 
@@ -21,16 +24,20 @@ def rewrite(text: Column, rules: Sequence[tuple[str, str]]) -> Column:
     return text
 
 
+def is_bare(text: Column) -> Column:
+    """True only of text with no padding. Looking at its two ends is many times faster than trimming it."""
+    is_padded = reduce(or_, (text.endswith(mark) for mark in _PADDING))
+    return (text >= "!") & (text < "\x7f") & ~is_padded
+
+
 def as_text(column: Column, data_type: DataType) -> Column:
     """Without padding, and null if nothing is left."""
     if isinstance(data_type, FractionalType):
         return F.when(~F.isnan(column), column.cast("string"))
     if not isinstance(data_type, StringType):
         return column.cast("string")
-    # Trimming a set of characters is many times slower than looking at a value's two ends.
-    is_bare = F.substring(column, 1, 1).between("!", "~") & F.substring(column, -1, 1).between("!", "~")
-    trimmed = F.regexp_replace(column, r"^[\h\v\ufeff\u200b]+|[\h\v\ufeff\u200b]+$", "")
-    return F.when(is_bare, column).when(trimmed != "", trimmed)
+    trimmed = F.regexp_replace(column, f"^[{_PADDING}]+|[{_PADDING}]+$", "")
+    return F.when(is_bare(column), column).when(trimmed != "", trimmed)
 
 
 def is_blank(text: Column) -> Column:
@@ -52,20 +59,20 @@ def as_integer_id(column: Column) -> Column:
     return F.when(digits != "", digits.try_cast("long")).when(is_printed_double, from_double)
 
 
-def as_id(column: Column, data_type: DataType, id_type: str) -> tuple[Column, DataType]:
-    """An id and its type, for a column that is numeric or has been through `as_text`."""
+def as_id(column: Column, data_type: DataType, id_type: str) -> Column:
+    """An integer or a string, from a column that is numeric or has been through `as_text`."""
     if isinstance(data_type, IntegralType):
-        return (column.cast("string"), StringType()) if id_type == "text" else (column, data_type)
+        return column.cast("string") if id_type == "text" else column
     if isinstance(data_type, FractionalType):
         is_whole = column % 1 == 0
         if data_type.typeName() != "decimal":
             # Past this size, neighbouring ids have already been rounded to one value.
             is_whole &= F.abs(column) < (2**24 if isinstance(data_type, FloatType) else 2**53)
         if id_type != "text":
-            return F.when(is_whole, column.try_cast("long")), LongType()
+            return F.when(is_whole, column.try_cast("long"))
         whole = column.try_cast("decimal(38,0)").cast("string")
-        return F.when(is_whole, whole).when(column % 1 != 0, as_text(column, data_type)), StringType()
-    return (as_integer_id(column), LongType()) if id_type == "integer" else (column, StringType())
+        return F.when(is_whole, whole).when(column % 1 != 0, as_text(column, data_type))
+    return as_integer_id(column) if id_type == "integer" else column
 
 
 def as_number(column: Column, data_type: DataType) -> Column:

@@ -1,0 +1,86 @@
+"""The cost of parsing and checking a log, against a plain Spark copy of it to Parquet.
+
+    python benchmarks/csv_ingest.py PARQUET_LOG --rows 20000000
+
+The log's first rows are saved as one CSV file and as Parquet files. Each is then copied and ingested in turn.
+"""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.dataset
+import pyarrow.parquet
+from pyarrow import csv
+from pyspark.sql import Observation, SparkSession
+from pyspark.sql import functions as F
+
+from recsys_spark.inputs.events import REASONS, check_malformed, read_events
+from recsys_spark.inputs.settings import InputSettings
+from recsys_spark.inputs.sources import find_sources
+from recsys_spark.session import current_session, request_properties, sql_properties
+
+PARQUET_FILES = 4
+
+
+def save(log: pa.Table, kind: str, folder: Path, quoting: str) -> str:
+    folder.mkdir()
+    if kind == "csv":
+        log = log.set_column(2, "timestamp", log["timestamp"].cast(pa.timestamp("s"), safe=False).cast(pa.string()))
+        csv.write_csv(log, folder / "log.csv", csv.WriteOptions(quoting_style=quoting))
+    else:
+        size = -(-len(log) // PARQUET_FILES)
+        for part in range(PARQUET_FILES):
+            pyarrow.parquet.write_table(log.slice(part * size, size), folder / f"part-{part}.parquet")
+    return str(folder)
+
+
+def copy(spark: SparkSession, kind: str, path: str, target: str) -> None:
+    spark.read.load(path, kind, header=True).write.parquet(target, mode="overwrite")
+
+
+def ingest(spark: SparkSession, path: str, target: str) -> None:
+    settings = InputSettings()
+    sources = find_sources(path, settings)
+    events = read_events(spark, sources, settings)
+    seen = Observation()
+    by_reason = (F.count_if(F.col("rejected") == reason).alias(reason) for reason in REASONS)
+    with sql_properties(spark, events.properties):
+        events.frame.observe(seen, F.count("*").alias("rows"), *by_reason).write.parquet(target, mode="overwrite")
+    check_malformed(spark.read.parquet(target), seen.get, seen.get["rows"], sources, settings)
+
+
+def seconds(work: Callable[[], None]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("log", help="Parquet with the columns user, item and timestamp")
+    parser.add_argument("--rows", type=int, default=20_000_000)
+    parser.add_argument("--formats", nargs="+", choices=["csv", "parquet"], default=["csv", "parquet"])
+    parser.add_argument("--quoting", choices=["none", "all_valid"], default="none")
+    options = parser.parse_args()
+    log = pyarrow.dataset.dataset(options.log).head(options.rows, columns=["user", "item", "timestamp"])
+    request_properties({"spark.master": "local[2]"})
+    spark = current_session()
+    spark.sparkContext.setLogLevel("ERROR")
+    with tempfile.TemporaryDirectory() as scratch:
+        target = f"{scratch}/out"
+        for kind in options.formats:
+            # The first, small round warms the JVM for both.
+            for rows in (log.slice(0, len(log) // 20), log):
+                path = save(rows, kind, Path(scratch, f"{kind}-{len(rows)}"), options.quoting)
+                plain = seconds(partial(copy, spark, kind, path, target))
+                ours = seconds(partial(ingest, spark, path, target))
+            print(f"{kind}: {len(log):,} rows, copy {plain:.1f} s, ingest {ours:.1f} s, ratio {ours / plain:.2f}")
+
+
+if __name__ == "__main__":
+    main()
