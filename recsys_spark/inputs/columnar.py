@@ -145,7 +145,7 @@ def _scan_parquet(spark: SparkSession, sources: Sequence[Source], positions: lis
     for field in nanos:
         instant = F.timestamp_micros(F.call_function("div", column_named(field.name), F.lit(1000)))
         # With no zone, the number is a wall-clock time, which is meant in the zone that the reading runs in.
-        local = F.to_utc_timestamp(instant, F.current_timezone())
+        local = F.to_utc_timestamp(instant, str(spark.conf.get("spark.sql.session.timeZone")))
         rows = rows.withColumn(field.name, instant if field.type.tz else local)
     table = by_position(rows, schema, path)
 

@@ -14,10 +14,10 @@ from recsys_spark.errors import InputError
 from recsys_spark.inputs.names import Wanted
 from recsys_spark.inputs.sources import Source
 from recsys_spark.inputs.table import SOURCE, load_files, reading
-from recsys_spark.inputs.text_files import codec_name, for_each, is_compressed, is_wide, open_text
+from recsys_spark.inputs.text_files import codec_name, for_each, is_compressed, is_wide, open_bytes, open_text
 from recsys_spark.storage.files import is_local
 
-_DRIVER_BYTES = 64 << 20
+_DRIVER_BYTES = 1 << 30
 _CHUNK = 1 << 22
 
 
@@ -26,7 +26,7 @@ def survey(
 ) -> set[int]:
     """Check the files whose positions are the keys of `separators` ("" for JSON); return those that span lines."""
     suspects = list(separators)
-    if sum(_cost(sources[position]) for position in suspects) > _DRIVER_BYTES and not is_wide(encoding):
+    if not is_wide(encoding) and _is_large([sources[position] for position in suspects], any(separators.values())):
         suspects = _find_suspects(spark, sources, separators, encoding)
     separator_of = {sources[position]: separators[position] for position in suspects}
     spans = for_each(
@@ -36,9 +36,15 @@ def survey(
     return {position for position, found in zip(suspects, spans, strict=True) if found}
 
 
-def _cost(source: Source) -> int:
-    """The size of a plain local file that takes the driver about as long."""
-    return source.size * (5 if is_compressed(source.path) else 1) * (1 if is_local(source.path) else 16)
+def _is_large(sources: Sequence[Source], minds_quotes: bool) -> bool:
+    """Whether the driver would need more than a few seconds. The factors are rough costs per byte."""
+    cost = sum(s.size * (8 if is_compressed(s.path) else 1) * (1 if is_local(s.path) else 64) for s in sources)
+    # Python passes quickly over lines with no quote, and slowly over the others.
+    if minds_quotes and _DRIVER_BYTES / 16 < cost <= _DRIVER_BYTES:
+        with open_bytes(max(sources, key=lambda source: source.size).path) as stream:
+            start = stream.read(1 << 16)
+        return start.count(b'"') > start.count(b"\n") / 2
+    return cost > _DRIVER_BYTES
 
 
 def _find_suspects(

@@ -1,7 +1,7 @@
 """What every format's reader returns: files of one shape, as one scan."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from urllib.parse import unquote
@@ -46,25 +46,29 @@ def load_files(reader: DataFrameReader, sources: Sequence[Source], positions: Se
     frame = reader.option("recursiveFileLookup", True).load(paths)
     if len(positions) == 1:
         return frame.withColumn(SOURCE, F.lit(positions[0]))
-    position_of = {_comparable(spark_path(sources[position].path)): position for position in positions}
-    uris = {re.sub("^file:/+", "/", uri): position_of[_comparable(unquote(uri))] for uri in frame.inputFiles()}
-    if not uris:
-        return frame.withColumn(SOURCE, F.lit(positions[0]))
-    # The key is hashed once for every row, so use the shortest one that tells the files apart.
-    keys = {uri.rpartition("/")[2]: position for uri, position in uris.items()}
-    key = frame.metadataColumn("_metadata")["file_name"]
-    if len(keys) < len(uris):
-        keys = {f"file:{uri}" if uri.startswith("/") else uri: position for uri, position in uris.items()}
-        key = frame.metadataColumn("_metadata")["file_path"]
+    metadata_field, position_of = _file_keys(frame, {position: sources[position] for position in positions})
+    key_type = "long" if metadata_field == "file_size" else "string"
     # One literal, since a list of them takes a call to the JVM for each. A URI holds no space and no line break.
-    listing = F.lit("\n".join(f"{text} {position}" for text, position in keys.items()))
-    entries = frame.sparkSession.range(1, numPartitions=1).select(
-        F.explode(F.str_to_map(listing, F.lit("\n"), F.lit(" ")))
-    )
-    lookup = entries.select(F.col("key").alias("__file"), F.col("value").cast("int").alias("__position"))
-    joined = frame.withColumn("__file", key).join(F.broadcast(lookup), "__file", "left")
-    position = F.coalesce("__position", F.raise_error("A row came from a file that was not listed."))
+    listing = F.lit("\n".join(f"{key} {position}" for key, position in position_of.items()))
+    one_row = frame.sparkSession.range(1, numPartitions=1)
+    entries = one_row.select(F.explode(F.str_to_map(listing, F.lit("\n"), F.lit(" "))))
+    lookup = entries.select(F.col("key").cast(key_type).alias("__file"), F.col("value").cast("int").alias("__position"))
+    keyed = frame.withColumn("__file", frame.metadataColumn("_metadata")[metadata_field])
+    joined = keyed.join(F.broadcast(lookup), "__file", "left")
+    position = F.coalesce("__position", F.raise_error("An input file changed while it was being read."))
     return joined.withColumn(SOURCE, position).drop("__file", "__position")
+
+
+def _file_keys(frame: DataFrame, sources: Mapping[int, Source]) -> tuple[str, dict[str, int]]:
+    """The cheapest of Spark's facts about a file that tells these apart. It is looked up once for every row."""
+    sizes = {str(source.size): position for position, source in sources.items()}
+    # A text file may still be growing.
+    if len(sizes) == len(sources) and all(source.format in ("parquet", "orc") for source in sources.values()):
+        return "file_size", sizes
+    position_of = {_comparable(spark_path(source.path)): position for position, source in sources.items()}
+    uris = {re.sub("^file:/+", "file:/", uri): position_of[_comparable(unquote(uri))] for uri in frame.inputFiles()}
+    names = {uri.rpartition("/")[2]: position for uri, position in uris.items()}
+    return ("file_name", names) if len(names) == len(uris) else ("file_path", uris)
 
 
 @contextmanager
