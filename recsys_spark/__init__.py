@@ -1,0 +1,20 @@
+"""Top-k recommendations on Spark, from naive Bayes item similarity."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from recsys_spark.errors import InputError, RecsysError, RefusedError
+
+if TYPE_CHECKING:
+    from recsys_spark.api import Recommender, fit, load
+
+__all__ = ["InputError", "Recommender", "RecsysError", "RefusedError", "fit", "load"]
+
+# Imported on first use, so that the command line starts quickly and live scoring needs no Spark.
+_HOMES = {"Recommender": "api", "fit": "api", "load": "api"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

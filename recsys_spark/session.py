@@ -14,18 +14,23 @@ from typing import TYPE_CHECKING
 
 import psutil
 
-from recsys_spark.errors import InputError
+from recsys_spark.errors import InputError, RecsysError
+from recsys_spark.storage.scratch import scratch_path
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 _INSTALL_JAVA = "install it with `apt install openjdk-17-jre-headless` or `brew install openjdk@17`, or set JAVA_HOME."
+_LIST_PROPERTIES = ("spark.jars.packages", "spark.sql.extensions")
 _requested: dict[str, str] = {}
+_silent = False
 
 
 def request_properties(properties: Mapping[str, str]) -> None:
     """Ask for Spark properties in the session that `current_session` may later start."""
-    _requested.update(properties)
+    for key, setting in properties.items():
+        earlier = _requested.get(key, "").split(",") if key in _LIST_PROPERTIES else []
+        _requested[key] = ",".join(filter(None, dict.fromkeys([*earlier, *setting.split(",")]))) if earlier else setting
 
 
 def delta_properties() -> dict[str, str]:
@@ -36,6 +41,18 @@ def delta_properties() -> dict[str, str]:
         "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
         "spark.databricks.delta.snapshotPartitions": "2",
     }
+
+
+def request_delta() -> None:
+    """Under spark-submit it is too late to add a jar, and the user's settings stand."""
+    if not is_submitted():
+        request_properties(delta_properties())
+
+
+def silence_jvm() -> None:
+    """Keep the log of a JVM that `current_session` starts off the terminal."""
+    global _silent
+    _silent = True
 
 
 def is_submitted() -> bool:
@@ -56,7 +73,8 @@ def current_session() -> SparkSession:
     properties = {**_local_properties(), **_requested}
     if properties["spark.master"].startswith("local"):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-    return SparkSession.builder.config(map=dict(properties)).getOrCreate()
+    with _jvm_output():
+        return SparkSession.builder.config(map=dict(properties)).getOrCreate()
 
 
 @contextmanager
@@ -83,6 +101,24 @@ def machine_memory() -> int:
     return min(total, int(text)) if text.isdigit() else total
 
 
+@contextmanager
+def _jvm_output() -> Iterator[None]:
+    """A JVM keeps the output it was started with. None of it may go to stdout, which is for results."""
+    saved, log = [os.dup(1), os.dup(2)], scratch_path(".log")
+    with log.open("wb") as file:
+        os.dup2(file.fileno() if _silent else saved[1], 1)
+        os.dup2(1, 2)
+    try:
+        yield
+    except Exception as error:
+        causes = re.findall(r"^.*(?:Error|Exception).*$", log.read_text(errors="replace"), re.MULTILINE)
+        raise RecsysError(f"Spark did not start. {causes[0] if causes else error}") from error
+    finally:
+        for number, descriptor in enumerate(saved, 1):
+            os.dup2(descriptor, number)
+            os.close(descriptor)
+
+
 def _local_properties() -> dict[str, str]:
     heap_mb = min(max(machine_memory() // 6 >> 20, 1024), 32 * 1024)
     return {
@@ -92,6 +128,7 @@ def _local_properties() -> dict[str, str]:
         "spark.driver.maxResultSize": "0",
         "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC",
         "spark.ui.enabled": "false",
+        "spark.python.sql.dataFrameDebugging.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),

@@ -5,11 +5,13 @@ Local paths skip the JVM, so that commands such as `status` answer without start
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 from recsys_spark.errors import InputError
+from recsys_spark.storage.scratch import scratch_path
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
 
@@ -101,6 +103,20 @@ def spark_path(path: str) -> str:
 def spark_pattern(path: str) -> str:
     """For Spark's readers, which take every path as a glob."""
     return re.sub(r"([\\*?\[\]{}])", r"\\\1", spark_path(path))
+
+
+def copy_folder(source: str, target: str, skip: Collection[str] = ()) -> None:
+    """Between any two file systems. `skip` names entries directly inside `source`."""
+    reader, writer = file_system(source), file_system(target)
+    for name in reader.names(source):
+        if name in skip or name.startswith("."):
+            continue
+        if reader.names(f"{source}/{name}"):
+            copy_folder(f"{source}/{name}", f"{target}/{name}")
+        else:
+            copy = scratch_path()
+            reader.download(f"{source}/{name}", copy)
+            writer.upload(copy, f"{target}/{name}")
 
 
 def file_system(path: str) -> FileSystem:

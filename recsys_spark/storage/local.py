@@ -25,7 +25,8 @@ class LocalFileSystem(FileSystem):
         if os.path.isdir(path):
             return [info for name in self.names(path) for info in self.walk(f"{path}/{name}")]
         status = os.stat(path)
-        return [FileInfo(path, status.st_size, status.st_mtime_ns)]
+        # A copy can keep the modification time, but not the change time.
+        return [FileInfo(path, status.st_size, status.st_ctime_ns)]
 
     def open(self, path: str) -> BinaryIO:
         return open(path, "rb")

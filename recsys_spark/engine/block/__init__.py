@@ -1,0 +1,1 @@
+"""The `block` plan: Arrow batches and numba kernels."""

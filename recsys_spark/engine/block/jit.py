@@ -1,0 +1,39 @@
+"""Compiling kernels."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+# numba's cache fails, at import or at the first call, when the package is zipped or read-only.
+_CAN_CACHE = os.access(Path(__file__).parent, os.W_OK)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Serial, because Spark already runs a task on each core."""
+    return numba.njit(cache=_CAN_CACHE, nogil=True, error_model="numpy")(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """For helpers of inner loops, where a call would cost a reference count for each array."""
+    return numba.njit(inline="always")(function)
+
+
+@intrinsic
+def prefetch(_typing: Any, array: Any, position: Any) -> Any:
+    """Ask the processor to start loading `array[position]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        int32 = ir.IntType(32)
+        declaration = ir.FunctionType(ir.VoidType(), [address.type, int32, int32, int32])
+        function = cgutils.get_or_insert_function(builder.module, declaration, "llvm.prefetch.p0")
+        builder.call(function, [address, int32(0), int32(3), int32(1)])
+
+    return numba.void(array, position), generate

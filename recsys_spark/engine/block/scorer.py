@@ -1,0 +1,95 @@
+"""Turning histories into lists, with no Spark. Batch tasks and live scoring both use this."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from recsys_spark.engine.block.packing import PackedScores, pack_scores
+from recsys_spark.engine.block.score_kernels import Barred, Factors, Histories, Lists, Shard, sort_histories, top_k
+from recsys_spark.engine.shape import Scores, Selection
+from recsys_spark.engine.shipping import Shipment
+
+NO_WEIGHTS = np.zeros(0, np.float32)
+
+
+@dataclass(frozen=True)
+class PackedModel:
+    """All that a `Scorer` needs, as files."""
+
+    personal: PackedScores
+    fallback: PackedScores
+    selection: Shipment
+    per_category: int
+    repeats: bool
+    k: int
+
+    @staticmethod
+    def pack(personal: Scores, fallback: Scores, selection: Selection, budget: int) -> "PackedModel":
+        arrays = Shipment().add(items=selection.items, eligible=selection.eligible, category=selection.category)
+        return PackedModel(
+            pack_scores(personal, selection, budget),
+            pack_scores(fallback, selection, budget),
+            arrays,
+            selection.per_category,
+            selection.repeats,
+            selection.k,
+        )
+
+
+class Scorer:
+    """Holds scratch arrays, so one thread at a time."""
+
+    def __init__(self, model: PackedModel) -> None:
+        self.model = model
+        selection = model.selection.open()
+        self.items, self._eligible, self._category = selection["items"], selection["eligible"], selection["category"]
+        self._personal, self._fallback = _OpenScores(model.personal), _OpenScores(model.fallback)
+        self.keys, self.segments = self._personal.keys, self._fallback.keys
+        self._sums, self._marks, self._stamp = np.zeros(len(self.items)), np.zeros(len(self.items), np.int64), 0
+        self._longest = _longest_list(self._eligible, self._category, model.per_category)
+
+    def lists(self, histories: Histories, barred: Barred, segments: np.ndarray, k: int) -> Lists:
+        """`segments` holds each user's index among the fallback's keys, or -1. Sorts `histories` in place."""
+        users = len(segments)
+        # A list that could never fill would have every user walk the whole catalogue.
+        lists = Lists.empty(users, max(min(k, self._longest), 1))
+        sort_histories(histories)
+        known_before = np.concatenate([[0], np.cumsum(histories.keys >= 0)])[histories.starts]
+        is_known = known_before[1:] > known_before[:-1]
+        self._merge(self._personal, np.flatnonzero(is_known), histories, barred, lists)
+        if not is_known.all():
+            by_segment = Histories(np.arange(users + 1), segments.copy(), NO_WEIGHTS)
+            self._merge(self._fallback, np.flatnonzero(~is_known), by_segment, barred, lists)
+            lists.personal[~is_known] = 0
+        return lists
+
+    def _merge(
+        self, scores: "_OpenScores", users: np.ndarray, histories: Histories, barred: Barred, lists: Lists
+    ) -> None:
+        rules = self._eligible, self._category, self.model.per_category
+        for number in range(len(scores.shards)):
+            shard = scores.shard(number)
+            top_k(users, histories, barred, shard, scores.factors, *rules, self._sums, self._marks, self._stamp, lists)
+            self._stamp += len(users)
+
+
+class _OpenScores:
+    def __init__(self, packed: PackedScores) -> None:
+        common = packed.common.open()
+        self.keys = common.pop("keys")
+        self.factors = Factors(**common)
+        self.shards = packed.shards
+        self._mapped: dict[int, Shard] = {}
+
+    def shard(self, number: int) -> Shard:
+        """Only one shard is mapped at a time."""
+        if number not in self._mapped:
+            self._mapped = {number: Shard(**self.shards[number].open())}
+        return self._mapped[number]
+
+
+def _longest_list(eligible: np.ndarray, category: np.ndarray, per_category: int) -> int:
+    if not per_category:
+        return int(np.count_nonzero(eligible))
+    sizes = np.bincount(category[eligible] + 1, minlength=1)
+    return int(sizes[0] + np.minimum(sizes[1:], per_category).sum())

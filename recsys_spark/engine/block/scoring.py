@@ -1,0 +1,101 @@
+"""Scoring by streaming histories past a mapped model."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from recsys_spark.engine.block.packing import PackedScores
+from recsys_spark.engine.block.score_kernels import Barred, Histories
+from recsys_spark.engine.block.scorer import NO_WEIGHTS, PackedModel, Scorer
+from recsys_spark.engine.block.tasks import Batches, map_table
+from recsys_spark.engine.shape import FALLBACK, PERSONAL, Scores, Selection, indices_of, list_starts, lists_schema
+from recsys_spark.engine.shipping import Shipment
+from recsys_spark.engine.workspace import Workspace
+from recsys_spark.storage import tables
+
+_ROWS_PER_BATCH = 1 << 22
+
+
+def write_lists(
+    workspace: Workspace, requests: str, personal: Scores, fallback: Scores, selection: Selection, path: str
+) -> None:
+    packed = PackedModel.pack(personal, fallback, selection, workspace.budget)
+    shipped: list[Shipment] = []
+
+    def ship(shipment: Shipment) -> Shipment:
+        shipped.append(workspace.ship(shipment))
+        return shipped[-1]
+
+    def ship_scores(scores: PackedScores) -> PackedScores:
+        return PackedScores(ship(scores.common), [ship(shard) for shard in scores.shards])
+
+    model = replace(
+        packed,
+        personal=ship_scores(packed.personal),
+        fallback=ship_scores(packed.fallback),
+        selection=ship(packed.selection),
+    )
+    given = tables.read_schema(requests)
+    columns = [name for name in given.names if name not in ("counted", "recent")]
+    schema = lists_schema(given.field("user").type, selection.items.type)
+    map_table(workspace, requests, columns, partial(_score, model), schema, path)
+    workspace.release(*shipped)
+
+
+def _score(model: PackedModel, batches: Batches) -> Batches:
+    scorer = Scorer(model)
+    step = max(_ROWS_PER_BATCH // model.k, 1)
+    for batch in batches:
+        for first in range(0, len(batch), step):
+            yield _score_batch(scorer, batch.slice(first, step))
+
+
+def _score_batch(scorer: Scorer, batch: pa.RecordBatch) -> pa.RecordBatch:
+    owned = _encode(batch["items"], scorer.items)
+    starts, keys = _encode(batch["keys"], scorer.keys) if "keys" in batch.schema.names else owned
+    weights = batch["weights"].flatten()
+    histories = Histories(starts, keys.copy(), np.array(weights) if len(weights) else NO_WEIGHTS)
+    barred = [_encode(batch["excluded"], scorer.items)]
+    if not scorer.model.repeats:
+        barred += [owned, _encode(batch["seen"], scorer.items)]
+    lists = scorer.lists(histories, _union(barred), indices_of(batch["segment"], scorer.segments), scorer.model.k)
+
+    width = lists.items.shape[1]
+    filled = np.arange(width) < lists.sizes[:, None]
+    held = slice(None) if filled.all() else filled.ravel()
+    return pa.record_batch(
+        {
+            "user": _pick(batch["user"], np.repeat(np.arange(len(batch), dtype=np.int32), lists.sizes)),
+            "rank": np.tile(np.arange(1, width + 1, dtype=np.int32), len(batch))[held],
+            "item": scorer.items.take(lists.items.ravel()[held]),
+            "score": lists.scores.ravel()[held],
+            "source": _pick(pa.array([FALLBACK, PERSONAL]), lists.personal.ravel()[held]),
+        }
+    )
+
+
+def _pick(values: pa.Array, indices: np.ndarray) -> pa.Array:
+    """`values[indices]`, without writing each repeated text out."""
+    if pa.types.is_string(values.type):
+        return pa.DictionaryArray.from_arrays(indices, values, safe=False)
+    return values.take(indices)
+
+
+def _encode(lists: pa.Array, dictionary: pa.Array) -> Barred:
+    return Barred(list_starts(lists), indices_of(lists.flatten(), dictionary))
+
+
+def _union(parts: list[Barred]) -> Barred:
+    """Each user's entries of all the parts, side by side."""
+    starts = np.sum([part.starts for part in parts], axis=0)
+    items, cursors = np.empty(starts[-1], np.int32), starts[:-1].copy()
+    for part in parts:
+        sizes = np.diff(part.starts)
+        if len(part.items) == len(items):
+            items[:] = part.items
+        elif len(part.items):
+            items[np.repeat(cursors - part.starts[:-1], sizes) + np.arange(len(part.items))] = part.items
+        cursors += sizes
+    return Barred(starts, items)

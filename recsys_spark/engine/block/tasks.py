@@ -1,0 +1,93 @@
+"""Running Arrow functions as Spark tasks, and storing what they yield.
+
+When tasks share the driver's disk, they read and write the Parquet files themselves, which spares the JVM turning
+columns into rows and back. Anywhere else the same functions run in `mapInArrow`, and Spark does the writing.
+"""
+
+import os
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyspark.sql import DataFrame
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from recsys_spark.engine.workspace import Workspace
+from recsys_spark.storage import tables
+from recsys_spark.storage.files import is_local
+
+Batches = Iterator[pa.RecordBatch]
+_USERS_PER_BATCH = 1 << 18
+
+
+def run_tasks(
+    workspace: Workspace, tasks: Sequence[Any], work: Callable[[Any], Batches], schema: pa.Schema, path: str
+) -> None:
+    """Write a table of all that `work` yields for each of `tasks`."""
+    if workspace.is_local and is_local(path):
+        Path(path).mkdir(parents=True)
+        numbered = workspace.spark.sparkContext.parallelize(list(enumerate(tasks)), len(tasks))
+        numbered.map(lambda task: _write_part(work(task[1]), schema, Path(path), task[0])).collect()
+        return
+
+    def run(batches: Batches) -> Batches:
+        for batch in batches:
+            for number in batch["id"].to_pylist():
+                yield from work(tasks[number])
+
+    map_frame(workspace.spark.range(len(tasks), numPartitions=len(tasks)), run, schema, path)
+
+
+def map_table(
+    workspace: Workspace,
+    source: str,
+    columns: Sequence[str],
+    work: Callable[[Batches], Batches],
+    schema: pa.Schema,
+    path: str,
+) -> None:
+    """Stream the table `source` through `work`, in large batches."""
+    if workspace.is_local and is_local(path) and is_local(source):
+        read = partial(tables.scan_file, columns=columns, rows=_USERS_PER_BATCH)
+        run_tasks(workspace, tables.local_files(source), lambda file: work(read(file)), schema, path)
+    else:
+        frame = tables.read_frame(workspace.spark, source).select(*columns)
+        map_frame(frame, lambda batches: work(_merge(batches)), schema, path)
+
+
+def map_frame(frame: DataFrame, work: Callable[[Batches], Batches], schema: pa.Schema, path: str) -> None:
+    def typed(batches: Iterable[pa.RecordBatch]) -> Batches:
+        return (batch.cast(schema) for batch in work(iter(batches)))
+
+    tables.write_frame(frame.mapInArrow(typed, from_arrow_schema(schema)), path)
+
+
+def _merge(batches: Batches) -> Batches:
+    """Spark's batches are too small to repay looking their ids up in a large dictionary."""
+    waiting: list[pa.RecordBatch] = []
+    for batch in batches:
+        waiting.append(batch)
+        if sum(map(len, waiting)) >= _USERS_PER_BATCH or sum(part.nbytes for part in waiting) >= 64 << 20:
+            yield from pa.Table.from_batches(waiting).combine_chunks().to_batches()
+            waiting = []
+    if waiting:
+        yield from pa.Table.from_batches(waiting).combine_chunks().to_batches()
+
+
+def _write_part(batches: Batches, schema: pa.Schema, folder: Path, number: int) -> None:
+    text = [field.name for field in schema if pa.types.is_string(field.type)]
+    # Item indices in runs, small counts and ranks shrink cheaply; weights and candidates do not.
+    compression = {name: "none" if name in ("candidate", "weight", "score") else "snappy" for name in schema.names}
+    draft = folder / f".{uuid.uuid4().hex}.draft"
+    options = {"use_dictionary": text, "compression": compression, "write_statistics": False, "store_schema": False}
+    writer = None
+    for batch in batches:
+        # The batch's own schema, so that dictionary-encoded text is written without being expanded.
+        writer = writer or pq.ParquetWriter(draft, batch.schema, **options)
+        writer.write_batch(batch)
+    (writer or pq.ParquetWriter(draft, schema, **options)).close()
+    os.replace(draft, folder / f"part-{number:05d}.parquet")

@@ -1,0 +1,57 @@
+"""Spark columns behind numpy's names, so that a formula is written once for both plans."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import functions as F
+
+from recsys_spark.engine.shape import Selection
+from recsys_spark.engine.workspace import Workspace
+
+_BROADCAST_BYTES = 128 << 20
+
+
+def _on_columns(function: Callable[..., Column]) -> Callable[..., Column]:
+    return lambda *values: function(*(value if isinstance(value, Column) else F.lit(value) for value in values))
+
+
+NAMESPACE: Any = SimpleNamespace(
+    log=_on_columns(F.log),
+    log1p=_on_columns(F.log1p),
+    sqrt=_on_columns(F.sqrt),
+    minimum=_on_columns(F.least),
+    maximum=_on_columns(F.greatest),
+)
+
+
+def lookup(workspace: Workspace, **columns: Any) -> DataFrame:
+    """Per-item arrays as a table to join with, broadcast while it is small."""
+    table = pa.table(columns)
+    return broadcast_if_small(workspace.share(table), table.nbytes)
+
+
+def broadcast_if_small(frame: DataFrame, size: int) -> DataFrame:
+    return F.broadcast(frame) if size <= _BROADCAST_BYTES else frame
+
+
+def cut_to_k(scored: DataFrame, owner: str, selection: Selection) -> DataFrame:
+    """Add `rank` to each owner's best rows by `score` and `candidate`, within the limit per `category`."""
+    best_first = F.col("score").desc(), F.col("candidate").asc()
+    if selection.per_category:
+        in_category = F.row_number().over(Window.partitionBy(owner, "category").orderBy(*best_first))
+        numbered = scored.withColumn("in_category", in_category)
+        scored = numbered.where((F.col("category") < 0) | (F.col("in_category") <= selection.per_category))
+    rank = F.row_number().over(Window.partitionBy(owner).orderBy(*best_first))
+    return scored.withColumn("rank", rank).where(F.col("rank") <= selection.k)
+
+
+def dot(left: str, right: str, rank: int) -> Column:
+    """Σ over r of the columns `left`r · `right`r."""
+    return sum((F.col(f"{left}{r}") * F.col(f"{right}{r}") for r in range(rank)), F.lit(0.0))
+
+
+def factor_columns(prefix: str, factors: Any) -> dict[str, Any]:
+    return {f"{prefix}{r}": factors[:, r].copy() for r in range(factors.shape[1])}

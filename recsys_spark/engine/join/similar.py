@@ -1,0 +1,33 @@
+"""Each item's most similar items, by a window over the weights."""
+
+import numpy as np
+from pyspark.sql import functions as F
+
+from recsys_spark.engine.join.columns import cut_to_k, dot, factor_columns, lookup
+from recsys_spark.engine.shape import Scores, Selection
+from recsys_spark.engine.workspace import Workspace
+from recsys_spark.storage import tables
+
+
+def write_similar(workspace: Workspace, scores: Scores, selection: Selection, min_users: int, path: str) -> None:
+    background, ids = scores.background, selection.items
+    indices = np.arange(len(ids), dtype=np.int32)
+    owners = lookup(workspace, item=indices, id=ids, **factor_columns("f", background.history))
+    candidates = lookup(
+        workspace,
+        candidate=indices,
+        similar=ids,
+        eligible=selection.eligible,
+        category=selection.category,
+        **factor_columns("g", background.candidate),
+    )
+    supported = (F.col("users") >= min_users) | (F.col("users") == 0)
+    weights = tables.read_frame(workspace.spark, scores.weights)
+    shown = weights.where(supported & (F.col("weight") > 0) & (F.col("item") != F.col("candidate")))
+    scored = (
+        shown.join(owners, "item", "inner")
+        .join(candidates.where("eligible"), "candidate", "inner")
+        .withColumn("score", (F.col("weight") + dot("f", "g", background.rank)).cast("float"))
+    )
+    ranked = cut_to_k(scored, "item", selection)
+    tables.write_frame(ranked.select(F.col("id").alias("item"), "rank", "similar", "score", "users"), path)

@@ -1,0 +1,41 @@
+"""The one place that chooses between the plans. Imports are late because the `join` plan must run without numba."""
+
+import pyarrow as pa
+
+from recsys_spark.engine.counts import Counter
+from recsys_spark.engine.shape import Scores, Selection
+from recsys_spark.engine.workspace import Workspace
+
+
+def counter(workspace: Workspace, histories: str, extra_ids: pa.Array | None = None) -> Counter:
+    if workspace.plan == "join":
+        from recsys_spark.engine.join.counting import JoinCounter
+
+        return JoinCounter(workspace, histories, extra_ids)
+    from recsys_spark.engine.block.counting import block_counter
+
+    return block_counter(workspace, histories, extra_ids)
+
+
+def write_lists(
+    workspace: Workspace, requests: str, personal: Scores, fallback: Scores, selection: Selection, path: str
+) -> None:
+    """Write the exact top k of each row of `requests`, a table of histories.
+
+    Users with no known item are scored by `fallback`, whose keys are segments. If the table has a `keys` column, it
+    stands in for `items` as the j of the formula.
+    """
+    if workspace.plan == "join":
+        from recsys_spark.engine.join.scoring import write_lists as write
+    else:
+        from recsys_spark.engine.block.scoring import write_lists as write
+    write(workspace, requests, personal, fallback, selection, path)
+
+
+def write_similar(workspace: Workspace, scores: Scores, selection: Selection, min_users: int, path: str) -> None:
+    """Write each item's best k eligible neighbours: those to which it adds most when it is in a history."""
+    if workspace.plan == "join":
+        from recsys_spark.engine.join.similar import write_similar as write
+    else:
+        from recsys_spark.engine.block.similar import write_similar as write
+    write(workspace, scores, selection, min_users, path)

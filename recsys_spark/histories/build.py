@@ -1,0 +1,138 @@
+"""The histories table, which both plans count and score. One row per user:
+
+user
+items      what the user is interested in; all of it is scored
+counted    how many of the first `items` are counted
+weights    x for each of `items`; empty when all are 1
+seen       other items that the user has touched, barred unless repeats are allowed
+excluded   items that are always barred
+recent     those of `items` that were touched recently
+segment    the user's latest
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import StringType
+
+from recsys_spark.engine.workspace import Workspace
+from recsys_spark.errors import InputError
+from recsys_spark.histories.feedback import judge
+from recsys_spark.histories.log import Log
+from recsys_spark.histories.settings import FeedbackSettings, HistorySettings
+from recsys_spark.ids import WHOLE_NUMBER
+from recsys_spark.inputs.settings import InputSettings
+from recsys_spark.session import sql_properties
+from recsys_spark.storage import tables
+
+_EVENTS_PER_TASK = 2_500_000
+# Spark's hash aggregate for lists falls back to sorting anyway, and slowly.
+_SORTED_AGGREGATE = {"spark.sql.execution.useObjectHashAggregateExec": "false"}
+
+
+@dataclass(frozen=True)
+class HistoryFacts:
+    users: int
+    interactions: int
+    capped_users: int
+    rules: list[str]
+
+
+def write_histories(
+    workspace: Workspace,
+    log: Log,
+    feedback: FeedbackSettings,
+    settings: HistorySettings,
+    path: str,
+    undeclared: Collection[str] = (),
+) -> HistoryFacts:
+    """`undeclared` names the roles, `user` or `item`, whose text ids might really be numbers."""
+    waves = -(-log.rows // (_EVENTS_PER_TASK * workspace.cores))
+    judged = judge(log, feedback, settings, max(waves, 1) * workspace.cores)
+    histories = _cap(_group(_drop_rare_items(judged.pairs, settings.min_item_users), log), settings)
+    size = F.size("items")
+    decimals = {
+        role: F.max(column.contains(".0"))
+        for role, column in (("user", F.col("user")), ("item", F.array_join("items", " ")))
+        if role in undeclared and log.events.schema[role].dataType == StringType()
+    }
+    with sql_properties(workspace.spark, _SORTED_AGGREGATE):
+        found = tables.write_frame(
+            histories,
+            path,
+            users=F.count("*"),
+            interactions=F.sum(size),
+            capped=F.count_if(size > settings.max_items),
+            **decimals,
+        )
+    for role in decimals:
+        if found[role]:
+            _refuse_two_spellings(tables.read_frame(workspace.spark, path), role)
+    return HistoryFacts(found["users"], found["interactions"] or 0, found["capped"], judged.rules)
+
+
+def undeclared_roles(settings: InputSettings) -> list[str]:
+    return [role for role, kind in (("user", settings.user_type), ("item", settings.item_type)) if kind == "auto"]
+
+
+def _drop_rare_items(pairs: DataFrame, least: int) -> DataFrame:
+    if least == 1:
+        return pairs
+    liked = pairs.where("liked").groupBy("item").agg(F.count_distinct("user").alias("users"))
+    marked = pairs.join(liked, "item", "left")
+    return marked.withColumn("liked", F.col("liked") & F.coalesce(F.col("users") >= least, F.lit(False)))
+
+
+def _group(pairs: DataFrame, log: Log) -> DataFrame:
+    def items_where(condition: Column) -> Column:
+        return F.array_distinct(F.collect_list(F.when(condition, F.col("item"))))
+
+    liked, disliked = F.col("liked"), F.col("disliked")
+    return pairs.groupBy("user").agg(
+        items_where(liked).alias("items"),
+        F.collect_list(F.when(liked, F.col("weight"))).alias("weights"),
+        items_where(~liked & ~disliked).alias("seen"),
+        items_where(disliked).alias("excluded"),
+        items_where(liked & F.col("recent") & F.lit(log.has("timestamp") or log.has("segment"))).alias("recent"),
+        (F.max("segment")["name"] if log.has("segment") else F.lit(None).cast("string")).alias("segment"),
+    )
+
+
+def _cap(histories: DataFrame, settings: HistorySettings) -> DataFrame:
+    """Put an overlong history in the order of a hash, so that its first items are a repeatable sample."""
+    size = F.size("items")
+
+    def draw(item: Column, position: Column) -> Column:
+        return F.struct(F.xxhash64(item.cast("string"), F.col("user").cast("string")), position.alias("position"))
+
+    def sampled_first(name: str) -> Column:
+        order = F.array_sort(F.transform("items", draw))
+        shuffled = F.transform(order, lambda drawn: F.col(name)[drawn["position"]])
+        return F.when(F.size(name) > settings.max_items, shuffled).otherwise(F.col(name)).alias(name)
+
+    counted = F.when(size >= settings.min_user_items, F.least(size, F.lit(settings.max_items))).otherwise(0)
+    return histories.select(
+        "user",
+        sampled_first("items"),
+        counted.alias("counted"),
+        sampled_first("weights"),
+        "seen",
+        "excluded",
+        "recent",
+        "segment",
+    )
+
+
+def _refuse_two_spellings(histories: DataFrame, role: str) -> None:
+    """An export that passed through floats writes 17850 as 17850.0, which must not become a second id."""
+    held = F.explode(F.concat("items", "seen", "excluded")) if role == "item" else F.col("user")
+    ids = histories.select(held.alias("id")).where(F.col("id").rlike(WHOLE_NUMBER))
+    spellings = ids.groupBy(F.substring_index("id", ".", 1)).agg(F.min("id").alias("one"), F.max("id").alias("other"))
+    clash = spellings.where(F.col("one") != F.col("other")).first()
+    if clash:
+        raise InputError(
+            f"The {role} ids {clash['one']} and {clash['other']} look like one number written in two ways. "
+            f'Set input.{role}_type = "integer" to read them as one, or "text" to keep them apart.'
+        )

@@ -1,0 +1,58 @@
+"""A log of events, and the facts about it that rules depend on."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from recsys_spark.errors import InputError
+
+OPTIONAL_COLUMNS = ("timestamp", "rating", "quantity", "event", "basket", "segment")
+_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+
+
+@dataclass(frozen=True)
+class Log:
+    """`events` has `user`, `item`, and only those optional columns that hold something. None is at or after `as_of`."""
+
+    events: DataFrame
+    rows: int
+    newest: datetime | None
+    as_of: datetime | None = None
+
+    @staticmethod
+    def measure(events: DataFrame, as_of: datetime | None = None) -> "Log":
+        """Costs one pass over the events."""
+        offered = [name for name in OPTIONAL_COLUMNS if name in events.columns]
+        if as_of and "timestamp" in offered:
+            events = events.where(F.col("timestamp").isNull() | (F.col("timestamp") < instant(as_of)))
+        newest = F.unix_micros(F.max("timestamp")) if "timestamp" in offered else F.lit(None)
+        rows, micros, *filled = events.agg(F.count("*"), newest, *map(F.count, offered)).collect()[0]
+        in_use = [name for name, count in zip(offered, filled, strict=True) if count]
+        latest = None if micros is None else _EPOCH + timedelta(microseconds=micros)
+        return Log(events.select("user", "item", *in_use), rows, latest, as_of)
+
+    def until(self, as_of: datetime | None) -> "Log":
+        """The half-open interval that ends at `as_of`."""
+        if as_of and self.newest and self.newest >= as_of:
+            return Log.measure(self.events, as_of)
+        return Log(self.events, self.rows, self.newest, as_of)
+
+    def has(self, column: str) -> bool:
+        return column in self.events.columns
+
+    def cutoff(self, needed_by: str) -> datetime:
+        if not self.newest:
+            raise InputError(f"{needed_by} needs timestamps, and the log has none. Name the column in input.timestamp.")
+        return self.as_of or self.newest
+
+    def within(self, days: float, needed_by: str) -> Column:
+        """Whether an event lies in the last `days` before the cut-off. Events with no time always do."""
+        start = instant(self.cutoff(needed_by) - timedelta(days=days))
+        return F.col("timestamp").isNull() | (F.col("timestamp") >= start)
+
+
+def instant(moment: datetime) -> Column:
+    """A literal that no time zone setting can move."""
+    return F.timestamp_micros(F.lit((moment - _EPOCH) // timedelta(microseconds=1)))

@@ -1,0 +1,74 @@
+"""What every model is: its settings, and a way to fit the one shape of `engine.shape`."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from recsys_spark.engine.counts import ItemCounts, PairFormula
+from recsys_spark.engine.shape import Background
+from recsys_spark.section import Section
+
+if TYPE_CHECKING:
+    from recsys_spark.models.training import Training
+
+Neighbours = Annotated[
+    Annotated[int, Field(ge=1)] | Literal["all"], Field(description="Pairs kept per item, or `all` for no pruning.")
+]
+Damping = Annotated[
+    float, Field(ge=0, le=1, description="β: a user with h items counts as h^−β. 0 gives plain counts.")
+]
+PopularityWeight = Annotated[float, Field(ge=0, le=1e6, description="Multiplies the popularity term, log p(i).")]
+
+
+class Model(Section):
+    name: str
+    neighbours: Neighbours = 200
+    history_damping: Damping = 0.0
+    popularity_weight: PopularityWeight = 0.0
+    popularity_scale: Literal["constant", "history"] = Field(
+        "constant", description="`history` also multiplies the popularity term by the history's length."
+    )
+
+    needs_text: ClassVar[bool] = False
+
+    @abstractmethod
+    def fit(self, training: Training, folder: str) -> Background:
+        """Write the table `weights` in `folder`, and return the rest of the score."""
+
+    @property
+    def most_neighbours(self) -> int | None:
+        return None if self.neighbours == "all" else self.neighbours
+
+    def log_prior(self, counts: ItemCounts) -> np.ndarray:
+        return np.log(counts.q)
+
+    def popularity(self, counts: ItemCounts) -> Background:
+        size = len(counts.ids)
+        if not self.popularity_weight:
+            return Background.none(size, size)
+        # In float32, as scores are, so that items which tie on this term tie in both plans.
+        term = (self.popularity_weight * self.log_prior(counts)).astype(np.float32)
+        if self.popularity_scale == "constant":
+            return Background.per_candidate(term, size)
+        return Background.per_pair((counts.users > 0)[:, None], term[:, None])
+
+
+class CountModel(Model):
+    """A model whose weights are a function of the pair count and of each item's own terms."""
+
+    @abstractmethod
+    def formula(self, counts: ItemCounts) -> PairFormula: ...
+
+    def fit(self, training: Training, folder: str) -> Background:
+        counts = training.counter.item_counts(self.history_damping)
+        training.counter.write_pairs(counts, self.formula(counts), f"{folder}/weights")
+        return self.popularity(counts)
+
+
+def pair_count(_xp: Any, c: Any, _j: Any, _i: Any) -> Any:
+    """The weight that is the count itself."""
+    return c

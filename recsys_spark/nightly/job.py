@@ -1,0 +1,93 @@
+"""What the stages of one process share."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from recsys_spark.errors import InputError, RecsysError
+from recsys_spark.session import current_session
+from recsys_spark.settings import Given, Settings, resolve
+from recsys_spark.warehouse.records import Run, State
+from recsys_spark.warehouse.store import Warehouse, new_name
+
+if TYPE_CHECKING:
+    from recsys_spark.engine.workspace import Workspace
+    from recsys_spark.histories.log import Log
+    from recsys_spark.rules.catalogue import Catalogue
+
+log = logging.getLogger("recsys_spark")
+
+
+class Job:
+    """Spark starts only when a stage first needs it."""
+
+    def __init__(self, warehouse: Warehouse, given: Given) -> None:
+        self.warehouse = warehouse
+        self.settings: Settings = resolve(given)
+        self.given = {key: value for key, value in given.items() if not key.startswith("spark.")}
+        self._catalogues: dict[str, Catalogue | None] = {}
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        from recsys_spark.engine.workspace import Workspace
+
+        return Workspace(current_session(), self.settings.engine, self.warehouse.at(new_name("temp")))
+
+    def close(self) -> None:
+        if "workspace" in self.__dict__:
+            self.workspace.close()
+
+    def catalogue(self, histories: str) -> Catalogue | None:
+        from recsys_spark.rules.catalogue import Catalogue
+
+        if histories not in self._catalogues:
+            self._catalogues[histories] = Catalogue.if_set(self.workspace.spark, self.settings.items, histories)
+        return self._catalogues[histories]
+
+    def log(self, state: State, run: Run | None = None) -> Log:
+        """The stored events, up to the run's cut-off."""
+        from recsys_spark.warehouse.batches import read_log
+
+        if not any(batch.rows > sum(batch.rejected.values()) for batch in state.batches):
+            reasons = sorted({reason for batch in state.batches for reason in batch.rejected})
+            raise InputError(
+                "The input has no usable rows." + (f" All were rejected: {', '.join(reasons)}." if reasons else "")
+            )
+        whole = read_log(self.workspace.spark, self.warehouse.root, state.batches, self.settings.input)
+        return whole.until(run.as_of if run else None)
+
+    def resume(self, run_id: str, *sections: str) -> Run:
+        """The run, with this job's settings for the `sections` that the coming stage decides."""
+        run = self.warehouse.run(run_id)
+        run.given, run.settings = (
+            self.given,
+            run.settings | self.settings.model_dump(mode="json", include=set(sections)),
+        )
+        return run
+
+    def save(self, run: Run, began: State) -> None:
+        """Commit a stage's work, unless what it was built on has changed since `began`."""
+
+        def change(state: State) -> None:
+            if state.forgotten != began.forgotten:
+                raise RecsysError("Users were erased while this stage ran. Run it again.")
+            if state.find(run.id) != began.find(run.id):
+                raise RecsysError(f"Another process changed run {run.id} while this stage ran. Run it again.")
+            if {folder.path for folder in run.folders().values()} & (began.paths() - state.paths()):
+                raise RecsysError("A table that this stage used was cleaned up meanwhile. Run it again.")
+            state.put(run)
+
+        self.warehouse.commit(change)
+
+
+@contextmanager
+def timed(seconds: dict[str, float], step: str) -> Iterator[None]:
+    log.info("%s ...", step)
+    start = time.perf_counter()
+    yield
+    seconds[step] = round(time.perf_counter() - start, 3)

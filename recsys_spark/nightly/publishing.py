@@ -1,0 +1,113 @@
+"""Making a run the one that readers see, which is a single commit, and going back to an earlier one."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+
+from recsys_spark.errors import InputError, RecsysError
+from recsys_spark.nightly.gate import doubt, is_backfill, refusal
+from recsys_spark.nightly.job import Job, log
+from recsys_spark.session import current_session, request_delta
+from recsys_spark.storage.files import locate
+from recsys_spark.verification.counts import Difference
+from recsys_spark.verification.run import check_intact
+from recsys_spark.warehouse.records import Run, State
+from recsys_spark.warehouse.settings import PublishSettings
+from recsys_spark.warehouse.store import Warehouse
+
+# Longer than any stage takes, so a folder of this age that no record names has no owner.
+_ABANDONED_AFTER = timedelta(days=2)
+
+
+def publish(job: Job, run_id: str, force: bool = False) -> None:
+    warehouse, settings = job.warehouse, job.settings.publish
+    targets = delta_targets(settings)
+    refuse_foreign_tables(warehouse, targets)
+
+    def change(state: State) -> None:
+        run = state.find(run_id)
+        if run and run.status == "refused":
+            raise refusal(run)
+        if not run or run.status not in ("checked", "backfill", "published"):
+            raise InputError(f"Run {run_id} has not been checked. Run `check` first.")
+        if run.status != "published":
+            run.settings["publish"], run.forced = settings.model_dump(mode="json"), run.forced or force
+            # Another run may have been published since the check.
+            if reason := doubt(run, state):
+                raise refusal(run.model_copy(update={"refusal": reason}))
+            run.status = "backfill" if is_backfill(run, state) else "published"
+            state.put(run)
+            state.published = run.id if run.status == "published" else state.published
+        if state.published == run.id:
+            earlier = {*state.former_delta, state.delta.get("recommendations", "")}
+            state.delta, state.former_delta = targets, sorted(earlier - {"", targets.get("recommendations")})
+        retain(state, settings.keep_runs)
+
+    log.info("publish ...")
+    run = warehouse.commit(change).find(run_id)
+    assert run and run.lists
+    warehouse.files.write(warehouse.at(run.lists.path, "manifest.json"), run.model_dump_json(indent=2).encode())
+    mirror_to_delta(warehouse)
+    warehouse.sweep(_ABANDONED_AFTER)
+
+
+def rollback(warehouse: Warehouse, run_id: str | None) -> Run:
+    """Publish a retained run again: by default, the one that was published before the current one."""
+    wanted = warehouse.run(run_id) if run_id else previous_run(warehouse)
+    if wanted.status not in ("published", "backfill"):
+        raise InputError(
+            f"Run {wanted.id} is {wanted.status}. Only a run that was published, or a backfill, can be restored."
+        )
+    try:
+        check_intact(warehouse, wanted)
+    except Difference as difference:
+        raise refusal(wanted.model_copy(update={"refusal": f"{difference}."})) from None
+    refuse_foreign_tables(warehouse, warehouse.state().delta)
+
+    def change(state: State) -> None:
+        if not (run := state.find(wanted.id)):
+            raise RecsysError(f"Run {wanted.id} was cleaned up meanwhile.")
+        run.status, state.published = "published", run.id
+
+    warehouse.commit(change)
+    mirror_to_delta(warehouse)
+    return warehouse.run(wanted.id)
+
+
+def previous_run(warehouse: Warehouse) -> Run:
+    current, once_published = warehouse.run(), [run for run in warehouse.state().runs if run.status == "published"]
+    if current not in once_published[1:]:
+        raise InputError(f"No run that was published before {current.id} is retained.")
+    return once_published[once_published.index(current) - 1]
+
+
+def retain(state: State, keep: int) -> None:
+    """Failed nights and backfills are counted apart, so that they never push good runs out."""
+    good = [run.id for run in state.runs if run.status == "published"][-keep:]
+    others = [run.id for run in state.runs if run.status != "published"][-keep:]
+    state.runs = [run for run in state.runs if run.id in (*good, *others, state.published)]
+
+
+def delta_targets(settings: PublishSettings) -> dict[str, str]:
+    """By the name of the table to copy: a located path, or `table:` and a name."""
+    given = {"recommendations": settings.delta, "similar_items": settings.delta_similar}
+    return {
+        name: locate(target) if "/" in target else f"table:{target.removeprefix('table:')}"
+        for name, target in given.items()
+        if target
+    }
+
+
+def refuse_foreign_tables(warehouse: Warehouse, targets: Mapping[str, str]) -> None:
+    if targets:
+        from recsys_spark.warehouse.delta import refuse_foreign
+
+        request_delta()
+        refuse_foreign(current_session(), targets, warehouse.state())
+
+
+def mirror_to_delta(warehouse: Warehouse) -> None:
+    if warehouse.state().delta:
+        from recsys_spark.warehouse.delta import mirror
+
+        request_delta()
+        mirror(current_session(), warehouse)

@@ -1,0 +1,124 @@
+"""The stages that need Spark: ingest, train and recommend. Running one again discards what came after it."""
+
+from datetime import datetime, timezone
+
+from pyspark.sql import functions as F
+
+from recsys_spark.errors import InputError, RecsysError
+from recsys_spark.histories.build import undeclared_roles, write_histories
+from recsys_spark.inputs.sources import Source
+from recsys_spark.models.fitted import Fitted
+from recsys_spark.models.training import Training
+from recsys_spark.nightly.job import Job, timed
+from recsys_spark.recommending import Recommending
+from recsys_spark.rules.candidates import write_selection
+from recsys_spark.storage import tables
+from recsys_spark.warehouse.batches import is_forgotten
+from recsys_spark.warehouse.ingest import ingest_files, read_ledger
+from recsys_spark.warehouse.records import Run
+
+
+def ingest(job: Job, run_id: str, path: str, sources: list[Source], as_of: datetime | None) -> None:
+    """Store what is new in `sources`, and start a run with the histories up to `as_of`."""
+    warehouse, settings, workspace = job.warehouse, job.settings, job.workspace
+    started, seconds = datetime.now(timezone.utc), dict[str, float]()
+    with warehouse.new_folder("histories") as folder:
+        with timed(seconds, "ingest"):
+            notes = ingest_files(workspace.spark, warehouse, sources, settings.input)
+            state = warehouse.state()
+            columns = read_ledger(warehouse, state).columns
+            log = job.log(state).until(as_of)
+            if not log.rows:
+                raise InputError(f"No event is earlier than --as-of {as_of:%Y-%m-%d %H:%M}.")
+            facts = write_histories(
+                workspace,
+                log,
+                settings.feedback,
+                settings.history,
+                warehouse.at(folder, "histories"),
+                undeclared_roles(settings.input),
+            )
+            # A batch that was removed in mid-read could have been read in part.
+            if not {batch.path for batch in state.batches} <= warehouse.state().paths():
+                raise RecsysError("Another process replaced stored rows while they were being read. Run this again.")
+            if not facts.interactions:
+                raise InputError(
+                    f"No event counts as interest, because {'; '.join(facts.rules) or 'of history.min_item_users'}."
+                )
+            sealed = warehouse.seal(folder)
+        if facts.capped_users:
+            notes.append(
+                f"histories sampled down to {settings.history.max_items:,} items for counting: {facts.capped_users:,}"
+            )
+        reasons = sorted({reason for batch in state.batches for reason in batch.rejected})
+        run = Run(
+            id=run_id,
+            started=started,
+            given=job.given,
+            settings=settings.model_dump(mode="json"),
+            input=path,
+            columns=columns,
+            as_of=as_of,
+            newest_event=log.newest,
+            rows_read=sum(batch.rows for batch in state.batches),
+            rejected={reason: sum(batch.rejected.get(reason, 0) for batch in state.batches) for reason in reasons},
+            users=facts.users,
+            interactions=facts.interactions,
+            notes={"ingest": notes + facts.rules},
+            seconds=seconds,
+            histories=sealed,
+        )
+        job.save(run, state)
+
+
+def train(job: Job, run_id: str, reuse_model: bool) -> None:
+    """Fit a model on the run's histories, or take the published run's."""
+    warehouse, began = job.warehouse, job.warehouse.state()
+    run = job.resume(run_id, "model", "items", "engine")
+    run.status, run.lists, run.facts, run.notes["train"] = "trained", None, None, []
+    if reuse_model and (published := began.find(began.published)):
+        run.model, run.trained_on, run.seconds["fit"] = published.model, published.trained_on, 0.0
+        run.settings["model"] = published.settings["model"]
+        run.notes["train"].append(f"the model is that of run {published.id}")
+        job.save(run, began)
+        return
+
+    histories = warehouse.table(run.histories, "histories")
+    training = Training(job.workspace, histories, lambda: job.log(began, run), job.catalogue(histories))
+    with warehouse.new_folder("models") as folder:
+        with timed(run.seconds, "fit"):
+            fitted = Fitted.fit(job.settings.model, training, warehouse.at(folder))
+        run.model, run.trained_on = warehouse.seal(folder), run.histories
+        if not training.counter.users_by_length[2:].any() and not job.settings.model.needs_text:
+            run.notes["train"].append("no user has two items, so there are no pairs and the lists hold popular items")
+        elif not tables.count_rows(fitted.weights) and job.settings.model.name != "popular":
+            run.notes["train"].append("no two items go together more than by chance, so the lists hold popular items")
+        job.save(run, began)
+
+
+def recommend(job: Job, run_id: str) -> None:
+    """Write the run's lists and item-to-item tables. Nobody sees them until they are published."""
+    warehouse, began = job.warehouse, job.warehouse.state()
+    run = job.resume(run_id, "recommend", "rules", "similar", "items", "engine")
+    if not run.model:
+        raise InputError(f"Run {run_id} has no model yet. Run `train` first.")
+    histories, fitted = warehouse.table(run.histories, "histories"), Fitted.load(warehouse.at(run.model.path))
+    recommending = Recommending(
+        job.workspace, job.settings, fitted, job.catalogue(histories), lambda: job.log(began, run)
+    )
+    with warehouse.new_folder("runs") as folder:
+        with timed(run.seconds, "score"):
+            write_selection(recommending.selection, warehouse.at(folder))
+            fallback = recommending.write_fallback(histories, warehouse.at(folder))
+            requests = recommending.write_requests(
+                histories,
+                warehouse.at(folder, "requests"),
+                lambda users: users.where(~is_forgotten(F.col("user"), began)),
+            )
+            recommending.write_lists(requests, fallback, warehouse.at(folder, "recommendations"))
+        with timed(run.seconds, "similar"):
+            recommending.write_similar(warehouse.at(folder, "similar_items"))
+            if recommending.catalogue and (titles := recommending.catalogue.titles()):
+                tables.write_arrow(titles, warehouse.at(folder, "titles"))
+        run.status, run.lists, run.facts = "recommended", warehouse.seal(folder), None
+        job.save(run, began)

@@ -1,0 +1,1 @@
+"""Reading what a run has stored. Nothing here changes a warehouse."""

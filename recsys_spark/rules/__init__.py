@@ -1,0 +1,1 @@
+"""Who gets a list, and what it may hold."""

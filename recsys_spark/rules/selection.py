@@ -1,0 +1,68 @@
+"""Working out which items a list may hold."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_type
+
+from recsys_spark.engine.shape import Selection, indices_of
+from recsys_spark.engine.workspace import Workspace
+from recsys_spark.errors import InputError
+from recsys_spark.histories.log import Log
+from recsys_spark.inputs.settings import TextFormat
+from recsys_spark.inputs.side_tables import match_id_type, read_side_table, with_condition
+from recsys_spark.rules.catalogue import Catalogue
+from recsys_spark.rules.settings import RulesSettings
+from recsys_spark.rules.spelling import respell
+
+
+def select_items(
+    workspace: Workspace,
+    ids: pa.Array,
+    rules: RulesSettings,
+    k: int,
+    catalogue: Catalogue | None,
+    log: Callable[[], Log],
+) -> Selection:
+    def among(items: DataFrame) -> np.ndarray:
+        positions = indices_of(items.select("item").distinct().toArrow()["item"], ids)
+        return np.bincount(positions[positions >= 0], minlength=len(ids)) > 0
+
+    def listed(path: str, setting: str) -> np.ndarray:
+        given = read_side_table(workspace.spark, path, TextFormat(), {"item": None}, setting)
+        typed = match_id_type(given, "item", from_arrow_type(ids.type))
+        return among(respell(typed, "item", workspace.share(pa.table({"item": ids}))))
+
+    eligible = np.ones(len(ids), bool)
+    if rules.allow:
+        eligible &= listed(rules.allow, "rules.allow")
+    if rules.block:
+        eligible &= ~listed(rules.block, "rules.block")
+    if rules.active_days:
+        events = log()
+        eligible &= among(events.events.where(events.within(rules.active_days, "rules.active_days")))
+    if rules.where:
+        judged = with_condition(_required(catalogue, "rules.where").frame, rules.where, "_meets", "rules.where")
+        eligible &= among(judged.where(F.col("_meets")))
+
+    category = np.full(len(ids), -1, np.int32)
+    if rules.per_category:
+        category = category_numbers(_required(catalogue, "rules.per_category"), ids)
+    return Selection(ids, eligible, category, rules.per_category or 0, rules.repeats, k)
+
+
+def category_numbers(catalogue: Catalogue, ids: pa.Array) -> np.ndarray:
+    """For each of `ids`, a number that stands for its category, or -1."""
+    known = catalogue.categories()
+    numbers = indices_of(known["category"], pc.unique(known["category"].drop_null()).sort())
+    return np.append(numbers, np.int32(-1))[indices_of(ids, known["item"].combine_chunks())]
+
+
+def _required(catalogue: Catalogue | None, setting: str) -> Catalogue:
+    if catalogue is None:
+        raise InputError(f"{setting} needs a catalogue. Give one in items.path.")
+    return catalogue

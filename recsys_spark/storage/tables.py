@@ -1,0 +1,128 @@
+"""Reading and writing tables: immutable folders of Parquet files, through Spark or through Arrow."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from recsys_spark.errors import RecsysError
+from recsys_spark.session import sql_properties
+from recsys_spark.storage.files import file_system, is_local, spark_path, spark_pattern
+from recsys_spark.storage.scratch import scratch_path
+
+if TYPE_CHECKING:
+    from pyspark.sql import Column, DataFrame, SparkSession
+
+BATCH_ROWS = 1 << 20
+_downloads: dict[str, Path] = {}
+
+
+def read_frame(spark: SparkSession, path: str) -> DataFrame:
+    from pyspark.sql.pandas.types import from_arrow_schema
+
+    # Spark would run a job to learn the schema.
+    return spark.read.schema(from_arrow_schema(read_schema(path))).parquet(spark_pattern(path))
+
+
+def write_frame(frame: DataFrame, path: str, **metrics: Column) -> dict[str, Any]:
+    """Write a new table, and return the aggregates in `metrics`, taken on the way."""
+    from pyspark.sql import Observation
+
+    observation = Observation()
+    if metrics:
+        frame = frame.observe(observation, *[metric.alias(name) for name, metric in metrics.items()])
+    with sql_properties(frame.sparkSession, {"spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS"}):
+        # With many distinct ids, building dictionaries triples the time of a write.
+        frame.write.option("parquet.enable.dictionary", "false").parquet(spark_path(path))
+    return observation.get if metrics else {}
+
+
+def write_arrow(table: pa.Table, path: str, name: str = "part-00000") -> None:
+    draft = scratch_path(".parquet")
+    pq.write_table(table, draft, use_dictionary=False)
+    file_system(path).upload(draft, f"{path}/{name}.parquet")
+
+
+def part_files(path: str) -> list[str]:
+    parts = [f"{path}/{name}" for name in file_system(path).names(path) if not name.startswith(("_", "."))]
+    if not parts:
+        raise RecsysError(f"The table {path} is missing.")
+    return parts
+
+
+def local_files(path: str) -> list[Path]:
+    """The table's files on the local disk; remote ones are fetched once."""
+    if is_local(path):
+        return [Path(part) for part in part_files(path)]
+    files, parts = file_system(path), part_files(path)
+    for part in parts:
+        if part not in _downloads:
+            target = scratch_path(".parquet")
+            files.download(part, target)
+            _downloads[part] = target
+    return [_downloads[part] for part in parts]
+
+
+def footers(path: str) -> Iterator[pq.FileMetaData]:
+    files = file_system(path)
+    for part in part_files(path):
+        with files.open(part) as stream:
+            yield pq.read_metadata(stream)
+
+
+def read_schema(path: str) -> pa.Schema:
+    return next(footers(path)).schema.to_arrow_schema().remove_metadata()
+
+
+def count_rows(path: str) -> int:
+    return sum(footer.num_rows for footer in footers(path))
+
+
+def scan(
+    path: str, columns: Sequence[str] | None = None, as_dictionary: Sequence[str] = ()
+) -> Iterator[pa.RecordBatch]:
+    """Stream a table through this process. Text columns in `as_dictionary` stay dictionary-encoded."""
+    for file in local_files(path):
+        yield from scan_file(file, columns, BATCH_ROWS, as_dictionary)
+
+
+def scan_file(
+    file: Path, columns: Sequence[str] | None, rows: int, as_dictionary: Sequence[str] = ()
+) -> Iterator[pa.RecordBatch]:
+    with pq.ParquetFile(file, pre_buffer=False, read_dictionary=list(as_dictionary)) as parquet:
+        for group in range(parquet.num_row_groups):
+            yield from parquet.iter_batches(rows, [group], columns and list(columns))
+
+
+def read_arrow(path: str, columns: Sequence[str] | None = None) -> pa.Table:
+    """A whole table. Only for those with about a row per item."""
+    tables = [pq.ParquetFile(file).read(columns and list(columns)) for file in local_files(path)]
+    return pa.concat_tables(tables, promote_options="default").combine_chunks()
+
+
+def rows_with(path: str, column: str, wanted: pa.Array) -> pa.Table:
+    """The rows whose `column` is among `wanted`."""
+    found = [pa.table(batch.filter(pc.is_in(batch[column], wanted))) for batch in scan(path)] if len(wanted) else []
+    return pa.concat_tables([read_schema(path).empty_table(), *found], promote_options="default")
+
+
+def checksum(path: str) -> str:
+    """Changes with any byte of the table, and with any file added or lost."""
+    with ThreadPoolExecutor(4) as pool:
+        sums = list(pool.map(_crc, local_files(path)))
+    return f"{len(sums)}:{zlib.crc32(repr(sums).encode()):08x}"
+
+
+def _crc(file: Path) -> int:
+    crc = 0
+    with file.open("rb") as stream:
+        while chunk := stream.read(1 << 20):
+            crc = zlib.crc32(chunk, crc)
+    return crc

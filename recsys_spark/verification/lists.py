@@ -1,0 +1,113 @@
+"""Checking stored lists by scoring every item, densely, for a sample of users."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from recsys_spark.engine.shape import Scores, Selection, indices_of, list_starts
+from recsys_spark.storage import tables
+from recsys_spark.verification.counts import Difference
+from recsys_spark.verification.weights import TOLERANCE
+
+
+@dataclass(frozen=True)
+class Touched:
+    """The history items and the recommended items of the users that were checked."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+
+
+def sample_users(requests: str, size: int, rng: np.random.Generator) -> pa.Table:
+    total = tables.count_rows(requests)
+    chosen, first, found = np.sort(rng.choice(total, min(size, total), replace=False)), 0, []
+    for batch in tables.scan(requests):
+        found.append(batch.take(chosen[(chosen >= first) & (chosen < first + len(batch))] - first))
+        first += len(batch)
+    return pa.Table.from_batches(found).combine_chunks() if found else tables.read_schema(requests).empty_table()
+
+
+def check_lists(users: pa.Table, lists: str, personal: Scores, fallback: Scores, selection: Selection) -> Touched:
+    stored = tables.rows_with(lists, "user", users["user"].combine_chunks()).sort_by("rank")
+    owners, items = (
+        indices_of(stored["user"], users["user"].combine_chunks()),
+        indices_of(stored["item"], selection.items),
+    )
+    keys = _per_user(users, "keys" if "keys" in users.column_names else "items", personal.keys)
+    segments = indices_of(users["segment"], fallback.keys)
+    barring = ["excluded"] if selection.repeats else ["excluded", "items", "seen"]
+    barred = [_per_user(users, name, selection.items) for name in barring]
+    rows = np.unique(np.concatenate([np.zeros(0, np.int32), *keys]))
+    personal_rows, fallback_rows = _Rows(personal, rows[rows >= 0]), _Rows(fallback, np.unique(segments[segments >= 0]))
+
+    for user, (history, x) in enumerate(zip(keys, users["weights"].to_pylist(), strict=True)):
+        if (history >= 0).any():
+            scores, sizes = personal_rows.score(history, np.array(x) if x else np.ones(len(history)))
+        else:
+            scores, sizes = fallback_rows.score(segments[[user]], np.ones(1))
+        allowed = selection.eligible.copy()
+        for part in barred:
+            allowed[part[user][part[user] >= 0]] = False
+        own = stored.filter(owners == user)
+        if fault := _fault(own, items[owners == user], scores, TOLERANCE * sizes + 1e-37, allowed, selection):
+            raise Difference(f"the list of a sampled user {fault}")
+    return Touched(rows[rows >= 0], np.unique(items))
+
+
+class _Rows:
+    def __init__(self, scores: Scores, rows: np.ndarray) -> None:
+        self._rows, self._background = rows, scores.background
+        self._factor_sizes = np.abs(scores.background.candidate)
+        found = tables.rows_with(scores.weights, "item", pa.array(rows, pa.int32()))
+        places = np.searchsorted(rows, np.asarray(found["item"])), np.asarray(found["candidate"])
+        shape = len(rows), len(scores.background.candidate)
+        self._weights = sp.csr_matrix((np.asarray(found["weight"]).astype(float), places), shape)
+
+    def score(self, history: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Every item's score, and the sum of the sizes of its terms."""
+        history, x, background = history[history >= 0], x[history >= 0], self._background
+        weights, f = (
+            self._weights[np.searchsorted(self._rows, history)],
+            background.constants + x @ background.history[history],
+        )
+        return weights.T @ x + background.candidate.dot(f), abs(weights).T @ x + self._factor_sizes.dot(np.abs(f))
+
+
+def _per_user(users: pa.Table, column: str, dictionary: pa.Array) -> list[np.ndarray]:
+    lists = users[column].combine_chunks()
+    return np.split(indices_of(lists.flatten(), dictionary), list_starts(lists)[1:-1])[: len(users)]
+
+
+def _fault(
+    stored: pa.Table,
+    items: np.ndarray,
+    scores: np.ndarray,
+    slack: np.ndarray,
+    allowed: np.ndarray,
+    selection: Selection,
+) -> str | None:
+    found = np.asarray(stored["score"])
+    if stored["rank"].to_pylist() != list(range(1, len(items) + 1)) or len(items) > selection.k:
+        return "has the wrong ranks"
+    if (items < 0).any() or len(set(items.tolist())) < len(items) or not allowed[items].all():
+        return "holds an item that is unknown, repeated or barred"
+    if not (np.abs(found - scores[items]) <= slack[items]).all():
+        return "has a score that differs from the model's"
+    if ((np.diff(found) > 0) | ((np.diff(found) == 0) & (np.diff(items) < 0))).any():
+        return "is out of order"
+
+    # What an item left out would have had to beat: the end of a full list, or the last of its category if that is full.
+    lenient = scores[items] + slack[items]
+    bar = lenient[-1] if len(items) == selection.k else -np.inf
+    allowed[items] = False
+    missing = np.flatnonzero(allowed & (scores - slack > bar))
+    for category, count in Counter(selection.category[items].tolist()).items():
+        if selection.per_category and category >= 0 and count >= selection.per_category:
+            if count > selection.per_category:
+                return "has too many items of one category"
+            last = lenient[selection.category[items] == category][-1]
+            missing = missing[(selection.category[missing] != category) | (scores[missing] - slack[missing] > last)]
+    return "leaves out a better item" if len(missing) else None
