@@ -60,5 +60,5 @@ class Workspace:
 
 def runs_locally(spark: SparkSession) -> bool:
     """Whether tasks run on the driver's machine, and so see its disk."""
-    master = spark.sparkContext.master
+    master = str(spark.sparkContext.master)
     return master == "local" or master.startswith("local[")

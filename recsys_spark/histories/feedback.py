@@ -54,10 +54,9 @@ def judge(log: Log, feedback: FeedbackSettings, history: HistorySettings, partit
         rules.append(f"only the last {history.window_days:g} days count")
     recent = counts & log.within(history.recent_days, "") if log.has("timestamp") else counts
     weight = _weight(log, feedback, history)
-    has_segment = F.col("segment").isNotNull() if log.has("segment") else F.lit(False)
-    segment = F.when(
-        has_segment, F.struct(time.alias("time"), (F.col("segment") if log.has("segment") else F.lit("")).alias("name"))
-    )
+    segment = F.lit(None)
+    if log.has("segment"):
+        segment = F.when(F.col("segment").isNotNull(), F.struct(time.alias("time"), F.col("segment").alias("name")))
 
     dislikes = []
     if log.has("rating") and (least := _least_rating(log, feedback)) is not None:

@@ -83,7 +83,7 @@ def _solve_block(shipped_counts: Shipment, shipped_terms: Shipment, first: int, 
     for start in range(first, last, _ITEMS_PER_BATCH):
         items = start + np.flatnonzero(terms["sizes"][start : min(start + _ITEMS_PER_BATCH, last)])
         if len(items):
-            entries, solution = (np.concatenate(parts) for parts in zip(*map(regress, items), strict=True))
+            entries, solution = (np.concatenate(parts) for parts in zip(*map(regress, items.tolist()), strict=True))
             j, i = others[entries].astype(np.int32), np.repeat(items, terms["sizes"][items]).astype(np.int32)
             weight = (solution * terms["rarity"][j] / terms["rarity"][i]).astype(np.float32)
             yield pa.record_batch([j, i, weight, stored["users"][entries]], schema=WEIGHTS)

@@ -18,7 +18,7 @@ def factorise(
 ) -> Background:
     """Factors for `value(j, i)`, which varies smoothly with `j_count[j]` and `i_count[i]`.
 
-    The first two hold a term per j and a term per i, which is often all there is, and which gives scoring a tight bound.
+    The first two hold a term per j and a term per i, which is often all there is and gives scoring a tight bound.
     """
     everything, known = np.arange(len(is_history)), np.flatnonzero(is_history)
     rows, columns = known[_spread(j_count[known])], _spread(i_count)
@@ -45,7 +45,7 @@ def factorise(
 
 
 def _spread(counts: np.ndarray) -> np.ndarray:
-    """Items that cover the distinct counts: all of the largest, where the function bends most, and a range of the rest."""
+    """Items that cover the distinct counts: the largest, where the function bends most, and a range of the rest."""
     distinct, first = np.unique(counts, return_index=True)
     by_rank = np.linspace(0, len(distinct) - 1, _SAMPLES).astype(int)
     scale = np.log1p(distinct - distinct[0])

@@ -51,8 +51,8 @@ def _wanted_users(known: DataFrame, path: str, segment: str | None) -> DataFrame
         unfit := matched.where(F.col("user").isNull()).first()
     ):
         raise InputError(
-            f"recommend.users holds {unfit['_as_given']!r}, but the log's users are {known.schema['user'].dataType.simpleString()} "
-            'numbers. Remove it, or set input.user_type = "text".'
+            f"recommend.users holds {unfit['_as_given']!r}, which does not fit the log's integer ids. "
+            'Remove it, or set input.user_type = "text".'
         )
     given_segment = F.lit(None)
     for name in filter(None, (segment, "segment")):

@@ -38,7 +38,7 @@ def check_intact(warehouse: Warehouse, run: Run) -> None:
 
 
 def recompute(warehouse: Warehouse, run: Run, users: int, seed: int, most_items: int | None = None) -> Verified:
-    """Rescore a sample of users, then recompute the weights behind their lists, for up to `most_items` of their items."""
+    """Rescore a sample of users, then recompute the weights of up to `most_items` of their items."""
     lists = warehouse.table(run.lists, "recommendations")
     assert run.model and run.lists
     settings, fitted, folder = (

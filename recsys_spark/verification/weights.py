@@ -39,7 +39,7 @@ class Sample:
         """The stored weights of each of `items`, as `item` or as `candidate`, sorted by the other side."""
         found = tables.rows_with(self.fitted.weights, side, pa.array(items, pa.int32()))
         found = found.sort_by([(side, "ascending"), ("candidate" if side == "item" else "item", "ascending")])
-        starts, ends = (np.searchsorted(np.asarray(found[side]), items, edge) for edge in ("left", "right"))  # type: ignore[call-overload]
+        starts, ends = (np.searchsorted(np.asarray(found[side]), items, edge) for edge in ("left", "right"))
         return {
             item: found.slice(start, end - start) for item, start, end in zip(items.tolist(), starts, ends, strict=True)
         }

@@ -170,7 +170,8 @@ def _refuse_overwritten(revision: Revision, changes: Changes) -> None:
 def _time_spans(
     revision: Revision, places: Iterable[Held]
 ) -> dict[tuple[str, int], tuple[int | None, int | None, int]]:
-    time, spans = F.unix_micros("timestamp"), {}
+    time = F.unix_micros("timestamp")
+    spans: dict[tuple[str, int], tuple[int | None, int | None, int]] = {}
     for batch in {held.batch for held in places}:
         by_source = revision.rows(batch).groupBy("source").agg(F.min(time), F.max(time), F.count("*"))
         spans |= {(batch, number): (first, last, rows) for number, first, last, rows in by_source.collect()}

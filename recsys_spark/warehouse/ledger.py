@@ -1,4 +1,4 @@
-"""Which input files the warehouse holds. Rows belong to a file's content, so a copy adds none and a correction swaps them."""
+"""Which input files the warehouse holds. Rows belong to a content: a copy adds none, a correction swaps them."""
 
 import hashlib
 import uuid
@@ -21,7 +21,7 @@ class Seen(BaseModel):
 
 
 class Held(BaseModel):
-    """Where a content's rows are: in `batch`, with `source` = `number`. `reading` stands for the input settings used."""
+    """Where a content's rows are: in `batch`, with `source` = `number`. `reading` hashes the input settings."""
 
     batch: str
     number: int

@@ -4,7 +4,7 @@ Histories are packed in one array, each as its length followed by its items. A v
 that holds a given item. Indices are unsigned, which spares numba its check for negative ones.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import uint64
@@ -59,7 +59,7 @@ def sum_by_item(packed: np.ndarray, by_length: np.ndarray, size: int) -> np.ndar
     sums = np.zeros((size, 2), np.int64)
     position = 0
     while position < len(packed):
-        length = np.int64(packed[position])
+        length = int(packed[position])
         for place in range(position + 1, position + 1 + length):
             sums[packed[place], 0] += by_length[length]
             sums[packed[place], 1] += by_length[length] * (length - 1)
@@ -219,7 +219,7 @@ def _keep_best(
 
 
 @kernel
-def _kth_largest(scratch: np.ndarray, size: int, k: int) -> float:
+def _kth_largest(scratch: np.ndarray, size: Any, k: Any) -> float:
     """Quickselect on `scratch[0, :size]`, with no branch to mispredict."""
     values, other = scratch[0], scratch[1]
     while True:

@@ -142,7 +142,7 @@ class ShuffledCounter(BlockCounter, JoinCounter):
                 find_visits(packed, first, starts, positions)
                 yield from work(Visits(packed, first, starts, positions), first, last)
 
-        parcels = self._counted().select("items").mapInArrow(address, "block int, packed binary")  # type: ignore[arg-type]
+        parcels = self._counted().select("items").mapInArrow(address, "block int, packed binary")
         by_block = parcels.repartition(2 * len(bounds), F.col("block")).sortWithinPartitions("block")
         map_frame(by_block, count, schema, path)
         self.workspace.release(dictionary)

@@ -24,8 +24,7 @@ def inlined(function: Callable[..., Any]) -> Any:
     return numba.njit(inline="always")(function)
 
 
-@intrinsic
-def prefetch(_typing: Any, array: Any, position: Any) -> Any:
+def _prefetch(_typing: Any, array: Any, position: Any) -> Any:
     """Ask the processor to start loading `array[position]`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -37,3 +36,6 @@ def prefetch(_typing: Any, array: Any, position: Any) -> Any:
         builder.call(function, [address, int32(0), int32(3), int32(1)])
 
     return numba.void(array, position), generate
+
+
+prefetch: Any = intrinsic(_prefetch)

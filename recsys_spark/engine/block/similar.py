@@ -11,7 +11,7 @@ from recsys_spark.storage import tables
 _ITEMS_PER_FILE = 1 << 20
 
 
-def write_similar(_workspace: Workspace, scores: Scores, selection: Selection, min_users: int, path: str) -> None:
+def write_similar(workspace: Workspace, scores: Scores, selection: Selection, min_users: int, path: str) -> None:
     background, ids = scores.background, selection.items
     varies = background.history.any(axis=0)
     factors = Factors(
