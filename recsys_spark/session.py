@@ -34,7 +34,10 @@ def request_properties(properties: Mapping[str, str]) -> None:
 
 
 def delta_properties() -> dict[str, str]:
-    spark_line = ".".join(version("pyspark").split(".")[:2])
+    # Not from the package's metadata, which the pyspark that comes with a cluster lacks.
+    from pyspark import __version__ as spark_version
+
+    spark_line = ".".join(spark_version.split(".")[:2])
     return {
         "spark.jars.packages": f"io.delta:delta-spark_{spark_line}_2.13:{version('delta-spark')}",
         "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
