@@ -7,11 +7,20 @@ from recsys_spark.errors import InputError, RecsysError, RefusedError
 
 if TYPE_CHECKING:
     from recsys_spark.api import Recommender, fit, load
+    from recsys_spark.evaluation.api import evaluate, tune
+    from recsys_spark.live import LiveScorer
 
-__all__ = ["InputError", "Recommender", "RecsysError", "RefusedError", "fit", "load"]
+__all__ = ["InputError", "LiveScorer", "Recommender", "RecsysError", "RefusedError", "evaluate", "fit", "load", "tune"]
 
 # Imported on first use, so that the command line starts quickly and live scoring needs no Spark.
-_HOMES = {"Recommender": "api", "fit": "api", "load": "api"}
+_HOMES = {
+    "LiveScorer": "live",
+    "Recommender": "api",
+    "fit": "api",
+    "load": "api",
+    "evaluate": "evaluation.api",
+    "tune": "evaluation.api",
+}
 
 
 def __getattr__(name: str) -> Any:

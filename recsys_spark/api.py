@@ -1,7 +1,7 @@
 """The Python API: DataFrames in and out, on the caller's own session."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
@@ -21,7 +21,7 @@ from recsys_spark.recommending import Recommending
 from recsys_spark.rules.catalogue import Catalogue
 from recsys_spark.rules.fallback import read_fallback
 from recsys_spark.sandbox import Prepared, Sandbox
-from recsys_spark.settings import Given, Settings, resolve
+from recsys_spark.settings import Given, Settings, resolve, storable
 from recsys_spark.storage import tables
 from recsys_spark.storage.files import copy_folder, file_system, locate
 
@@ -51,23 +51,35 @@ class Recommender:
     ) -> DataFrame:
         """`user`, `rank`, `item`, `score` and `source`, for the histories in `events`: by default, those of `fit`."""
         chosen = self._settings_with(settings, {"recommend.k": k, "recommend.users": users})
-        with self._sandbox.workspace(chosen) as workspace:
-            prepared = self._trained_on
-            if events is not None:
-                prepared = self._sandbox.prepare(workspace, self._sandbox.read(events, chosen, as_of), chosen)
-            if prepared is None:
-                raise InputError("A saved model holds no histories. Give `recommend` the events of the users to score.")
-            recommending, path = self._recommending(workspace, chosen, prepared), self._sandbox.new_path()
-            requests = recommending.write_requests(prepared.histories, workspace.temp_table())
-            recommending.write_lists(requests, read_fallback(self._fitted.folder), path)
-        return tables.read_frame(self._sandbox.spark, path)
+        fallback = read_fallback(self._fitted.folder)
+        return self._table(chosen, lambda job, path: job.write_lists(_requests(job), fallback, path), events, as_of)
 
     def similar_items(self, k: int | None = None, *, settings: Mapping[str, Any] | None = None) -> DataFrame:
         """`item`, `rank`, `similar`, `score`, and the number of `users` who have both."""
-        chosen, path = self._settings_with(settings, {"similar.k": k}), self._sandbox.new_path()
-        with self._sandbox.workspace(chosen) as workspace:
-            self._recommending(workspace, chosen, self._trained_on).write_similar(path)
-        return tables.read_frame(self._sandbox.spark, path)
+        return self._table(self._settings_with(settings, {"similar.k": k}), Recommending.write_similar)
+
+    def alternatives(self, k: int | None = None, *, settings: Mapping[str, Any] | None = None) -> DataFrame:
+        """The items nearest in catalogue text, with the columns of `similar_items`. Needs `items.text`."""
+        return self._table(self._settings_with(settings, {"similar.k": k}), Recommending.write_alternatives)
+
+    def related_items(
+        self, k: int | None = None, *, events: DataFrame | None = None, settings: Mapping[str, Any] | None = None
+    ) -> DataFrame:
+        """The items bought in the same basket, with the columns of `similar_items`. Needs `input.basket`."""
+        chosen = self._settings_with(settings, {"similar.k": k})
+        if events is None and self._trained_on and chosen.input.basket != self.settings.input.basket:
+            raise InputError("`fit` did not read that column. Give input.basket to `fit`, or give `events` here.")
+        return self._table(chosen, Recommending.write_related, events)
+
+    def popular_items(self, k: int | None = None, *, settings: Mapping[str, Any] | None = None) -> DataFrame:
+        """`segment`, `rank`, `item` and `score`: what a new user gets. A null segment stands for all the others."""
+        chosen, fallback = self._settings_with(settings, {"recommend.k": k}), read_fallback(self._fitted.folder)
+        return self._table(chosen, lambda job, path: job.write_popular(fallback, path))
+
+    def similar_users(self, events: DataFrame | None = None, *, users: DataFrame | None = None) -> DataFrame:
+        """`user`, `rank`, `similar_user` and `score`, for a `user-knn` model."""
+        chosen = self._settings_with(None, {"recommend.users": users})
+        return self._table(chosen, lambda job, path: job.peers(_requests(job)).write_similar_users(path), events)
 
     def weights(self) -> DataFrame:
         """The sparse table: history `item`, `candidate`, `weight` and `users`."""
@@ -85,13 +97,8 @@ class Recommender:
         if files.exists(target) and files.walk(target):
             raise InputError(f"{path} is not empty. Save to a new folder.")
         copy_folder(self._fitted.folder, target, skip=[_SETTINGS_FILE])
-        kept = {
-            key: value
-            for key, value in self._given.items()
-            if not (key.startswith("spark.") or str(value).startswith("table:recsys_spark_"))
-        }
         # Last, so that a folder which has it is whole.
-        files.write(f"{target}/{_SETTINGS_FILE}", json.dumps(kept, indent=2).encode())
+        files.write(f"{target}/{_SETTINGS_FILE}", json.dumps(storable(self._given), indent=2).encode())
 
     def close(self) -> None:
         """Delete the work folder."""
@@ -111,20 +118,39 @@ class Recommender:
             raise InputError("Model settings cannot change after `fit`.")
         return resolve(self._without_model(self._given) | added)
 
+    def _table(
+        self,
+        settings: Settings,
+        write: Callable[[Recommending, str], None],
+        events: DataFrame | None = None,
+        as_of: datetime | None = None,
+    ) -> DataFrame:
+        path, prepared = self._sandbox.new_path(), self._trained_on
+        with self._sandbox.workspace(settings) as workspace:
+            if events is not None:
+                prepared = self._sandbox.prepare(workspace, self._sandbox.read(events, settings, as_of), settings)
+            write(self._recommending(workspace, settings, prepared), path)
+        return tables.read_frame(self._sandbox.spark, path)
+
     def _recommending(self, workspace: Workspace, settings: Settings, prepared: Prepared | None) -> Recommending:
         def log() -> Log:
             if prepared is None:
-                raise InputError("rules.active_days needs events, and a saved model holds none.")
+                raise InputError("rules.active_days and related items need events, and a saved model holds none.")
             return prepared.log
 
         items = tables.read_frame(workspace.spark, f"{self._fitted.folder}/items").select("item")
-        return Recommending(
-            workspace, settings, self._fitted, Catalogue(settings.items, items) if settings.items.path else None, log
-        )
+        catalogue = Catalogue(settings.items, items) if settings.items.path else None
+        return Recommending(workspace, settings, self._fitted, catalogue, log, prepared.histories if prepared else None)
 
     @staticmethod
     def _without_model(given: Given) -> Given:
         return {key: value for key, value in given.items() if not key.startswith("model.")}
+
+
+def _requests(recommending: Recommending) -> str:
+    if recommending.histories is None:
+        raise InputError("A saved model holds no histories. Give the events of the users to score.")
+    return recommending.write_requests(recommending.histories, recommending.workspace.temp_table())
 
 
 def fit(

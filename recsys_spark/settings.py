@@ -93,10 +93,19 @@ def resolve(given: Mapping[str, Any]) -> Settings:
             value = {**(earlier if isinstance(earlier, dict) else {}), entry: value}
         sections[section][field] = value
     settings = Settings(
-        spark=sections["spark"], **{name: _build(name, kind, sections[name]) for name, kind in kinds.items()}
+        spark=sections["spark"], **{name: build_section(name, kind, sections[name]) for name, kind in kinds.items()}
     )
     _check_together(settings)
     return settings
+
+
+def storable(given: Given) -> Given:
+    """Without Spark's settings, which can hold keys, and the views that stood in for DataFrames."""
+    return {
+        key: value
+        for key, value in given.items()
+        if not (key.startswith("spark.") or str(value).startswith("table:recsys_spark_"))
+    }
 
 
 def model_kind(name: Any) -> type[Model]:
@@ -112,7 +121,7 @@ def section_kinds(model: type[Model]) -> dict[str, Any]:
     return kinds | {"model": model}
 
 
-def _build(section: str, kind: type[BaseModel], values: dict[str, Any]) -> Any:
+def build_section(section: str, kind: type[BaseModel], values: dict[str, Any]) -> Any:
     try:
         return kind(**values)
     except ValidationError as error:
@@ -148,6 +157,8 @@ def _check_together(settings: Settings) -> None:
     for name in ("where", "per_category"):
         if getattr(settings.rules, name) and not settings.items.path:
             raise InputError(f"rules.{name} needs a catalogue. Give one in items.path.")
+    if settings.similar.related_across_categories and not (settings.items.path and settings.input.basket):
+        raise InputError("similar.related_across_categories needs items.path and input.basket.")
 
 
 def _unknown_key(key: str, kinds: Mapping[str, type[BaseModel]]) -> str:

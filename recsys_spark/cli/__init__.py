@@ -5,7 +5,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from recsys_spark.cli import inspecting, maintaining, running
+from recsys_spark.cli import evaluating, inspecting, maintaining, running
 from recsys_spark.cli.console import Console, first_cause
 from recsys_spark.errors import RecsysError
 
@@ -15,7 +15,7 @@ def parser() -> argparse.ArgumentParser:
         "recsys-spark", description="Logs in, top-k recommendations out.", allow_abbrev=False
     )
     commands = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for group in (running, inspecting, maintaining):
+    for group in (running, evaluating, inspecting, maintaining):
         group.add_commands(commands)
     return root
 

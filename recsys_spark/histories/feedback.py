@@ -59,7 +59,7 @@ def judge(log: Log, feedback: FeedbackSettings, history: HistorySettings, partit
         segment = F.when(F.col("segment").isNotNull(), F.struct(time.alias("time"), F.col("segment").alias("name")))
 
     dislikes = []
-    if log.has("rating") and (least := _least_rating(log, feedback)) is not None:
+    if log.has("rating") and (least := least_rating(log, feedback)) is not None:
         latest = F.max(F.when(F.col("rating").isNotNull(), F.struct(time.alias("time"), "rating")))["rating"]
         dislikes.append(latest < least)
         rules.append(f"an item whose latest rating is below {least:g} does not count")
@@ -110,7 +110,7 @@ def _taken_back(log: Log, time: Column, is_negative: Column) -> Column:
     return F.max(is_negative) & (left <= 1e-9) & ~F.coalesce(came_back, F.lit(False))
 
 
-def _least_rating(log: Log, feedback: FeedbackSettings) -> float | None:
+def least_rating(log: Log, feedback: FeedbackSettings) -> float | None:
     if feedback.min_rating != "auto":
         return None if feedback.min_rating == "none" else feedback.min_rating
     lowest, highest = log.events.agg(F.min("rating"), F.max("rating")).collect()[0]

@@ -26,11 +26,7 @@ def build_requests(
     """A row per user, with the columns of histories. `segment` names the column that a list of users may have."""
     known = requests = tables.read_frame(workspace.spark, histories)
     if users:
-        wanted = _wanted_users(known, users, segment)
-        joined = wanted.join(known, "user", "left")
-        filled = {name: F.coalesce(name, F.array().cast(known.schema[name].dataType)) for name in _LISTS}
-        filled |= {"counted": F.coalesce("counted", F.lit(0)), "segment": F.coalesce("given_segment", "segment")}
-        requests = joined.withColumns(filled).select(*known.columns)
+        requests = with_histories(_wanted_users(known, users, segment), known).select(*known.columns)
     if exclusions:
         pairs = read_side_table(
             workspace.spark, exclusions, TextFormat(), {"user": None, "item": None}, "rules.exclusions"
@@ -42,6 +38,13 @@ def build_requests(
         excluded = F.coalesce(F.concat("excluded", "withheld"), "excluded")
         requests = requests.join(withheld, "user", "left").withColumn("excluded", excluded).drop("withheld")
     return requests
+
+
+def with_histories(wanted: DataFrame, known: DataFrame) -> DataFrame:
+    """Each of the `wanted` users, who have a `given_segment`, with their history or an empty one."""
+    filled = {name: F.coalesce(name, F.array().cast(known.schema[name].dataType)) for name in _LISTS}
+    filled |= {"counted": F.coalesce("counted", F.lit(0)), "segment": F.coalesce("given_segment", "segment")}
+    return wanted.join(known, "user", "left").withColumns(filled).drop("given_segment")
 
 
 def _wanted_users(known: DataFrame, path: str, segment: str | None) -> DataFrame:

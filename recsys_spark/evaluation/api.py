@@ -1,0 +1,88 @@
+"""`evaluate` and `tune`, for Python and for the command line."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from recsys_spark.evaluation.report import render_report
+from recsys_spark.evaluation.results import Comparison
+from recsys_spark.evaluation.settings import Entry, Protocol, SplitName, check_target, contenders
+from recsys_spark.evaluation.study import Events, open_study
+from recsys_spark.evaluation.tuning import SAMPLE, TRIALS, Tuned, Tuner
+from recsys_spark.sandbox import Sandbox
+from recsys_spark.settings import Settings
+
+
+def evaluate(
+    events: DataFrame,
+    models: Sequence[str | Path] | Mapping[str, Entry] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    items: DataFrame | None = None,
+    test: DataFrame | None = None,
+    split: SplitName | None = None,
+    share: float | None = None,
+    cutoff: datetime | None = None,
+    seed: int | None = None,
+    k: int | None = None,
+    sample: int | None = None,
+    report: str | Path | None = None,
+    work_dir: str | Path | None = None,
+) -> Comparison:
+    """Compare models: a list of names and settings files, or a mapping from labels to those or to settings."""
+    protocol = Protocol.of(split=split, share=share, cutoff=cutoff, seed=seed, k=k, sample=sample)
+    if test is not None:
+        protocol.refuse_split("test")
+    check_target(report)
+    with closing(Sandbox(events.sparkSession, work_dir)) as sandbox:
+        given = sandbox.with_views({**(settings or {}), "items.path": items} if items else settings or {})
+        return compare(sandbox, events, contenders(given, models), protocol, test, report)
+
+
+def tune(
+    events: DataFrame,
+    models: Sequence[str] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    trials: int = TRIALS,
+    metric: str = "ndcg",
+    space: Mapping[str, Sequence[Any]] | None = None,
+    items: DataFrame | None = None,
+    validation: DataFrame | None = None,
+    spare_test: bool = True,
+    split: SplitName | None = None,
+    share: float | None = None,
+    cutoff: datetime | None = None,
+    seed: int | None = None,
+    k: int | None = None,
+    sample: int | None = SAMPLE,
+    work_dir: str | Path | None = None,
+) -> Tuned:
+    """Search settings, leaving aside the events that `evaluate` with the same split would test on."""
+    protocol = Protocol.of(split=split, share=share, cutoff=cutoff, seed=seed, k=k, sample=sample)
+    if validation is not None:
+        protocol.refuse_split("validation")
+    with closing(Sandbox(events.sparkSession, work_dir)) as sandbox:
+        given = sandbox.with_views({**(settings or {}), "items.path": items} if items else settings or {})
+        tuner = Tuner(given, models, trials, metric, space)
+        with open_study(sandbox, events, tuner.settings, protocol, validation, spare_test) as study:
+            return tuner.run(study)
+
+
+def compare(
+    sandbox: Sandbox,
+    events: Events,
+    models: Mapping[str, Settings],
+    protocol: Protocol,
+    test: Events | None,
+    report: str | Path | None,
+) -> Comparison:
+    with open_study(sandbox, events, next(iter(models.values())), protocol, test) as study:
+        comparison = Comparison(study.facts, study.run(models))
+        if report:
+            Path(report).write_text(render_report(study, models, comparison), encoding="utf-8")
+    return comparison

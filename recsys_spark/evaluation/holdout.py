@@ -1,0 +1,69 @@
+"""The users to test. Their table has the columns of histories, and:
+
+relevant   the items that the user liked in the test events, and that a list could be allowed to hold
+"""
+
+from dataclasses import dataclass
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from recsys_spark.engine.workspace import Workspace
+from recsys_spark.errors import InputError
+from recsys_spark.evaluation.settings import Protocol
+from recsys_spark.evaluation.splits import Split, draw
+from recsys_spark.histories.feedback import judge, least_rating
+from recsys_spark.histories.log import Log
+from recsys_spark.histories.settings import FeedbackSettings, HistorySettings
+from recsys_spark.rules.requests import with_histories
+from recsys_spark.settings import Settings
+from recsys_spark.storage import tables
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """A cold user has no history. `repeats` counts the liked test pairs that no list may hold, before any sampling."""
+
+    table: str
+    users: int
+    cold_users: int
+    pairs: int
+    repeats: int
+
+
+def write_holdout(
+    workspace: Workspace, split: Split, histories: str, settings: Settings, protocol: Protocol
+) -> Holdout:
+    liked = _liked_items(split, settings.feedback, workspace.cores)
+    joined = with_histories(liked, tables.read_frame(workspace.spark, histories))
+    barred = F.col("excluded") if settings.rules.repeats else F.concat("items", "seen", "excluded")
+    answers = joined.withColumn("relevant", F.array_except("liked", barred))
+    everyone, table = workspace.temp_table(), workspace.temp_table()
+    repeats = tables.write_frame(answers, everyone, repeats=F.sum(F.size("liked") - F.size("relevant")))["repeats"]
+
+    chosen = tables.read_frame(workspace.spark, everyone).where(F.size("relevant") > 0).drop("liked")
+    if protocol.sample:
+        chosen = chosen.orderBy(draw(protocol.seed, "sample", "user"), "user").limit(protocol.sample)
+    found = tables.write_frame(
+        chosen.repartition(workspace.cores, "user"),
+        table,
+        users=F.count("*"),
+        cold=F.count_if(F.size("items") == 0),
+        pairs=F.sum(F.size("relevant")),
+    )
+    if not found["users"]:
+        cause = "every item in it is one that its user already had" if repeats else "it holds no event that counts"
+        raise InputError(f"The {split.name} split leaves nothing to predict: {cause}.")
+    return Holdout(table, found["users"], found["cold"], found["pairs"], repeats)
+
+
+def _liked_items(split: Split, feedback: FeedbackSettings, partitions: int) -> DataFrame:
+    """`user`, `liked` and `given_segment`, by the feedback rules. The window and decay of histories do not apply."""
+    if feedback.min_rating == "auto" and split.test.has("rating"):
+        # A few test ratings, such as all ones, would not show the scale.
+        rated = split.test.events.unionByName(split.train.events, allowMissingColumns=True)
+        least = least_rating(Log(rated, split.train.rows, None), feedback)
+        feedback = feedback.model_copy(update={"min_rating": "none" if least is None else least})
+    pairs = judge(split.test, feedback, HistorySettings(), partitions).pairs.where("liked")
+    segment = F.min("segment")["name"] if split.test.has("segment") else F.lit(None).cast("string")
+    return pairs.groupBy("user").agg(F.collect_set("item").alias("liked"), segment.alias("given_segment"))
