@@ -1,13 +1,18 @@
 """The commands that change a warehouse outside a run."""
 
+from __future__ import annotations
+
 import argparse
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from recsys_spark.cli.console import Console
 from recsys_spark.cli.inspecting import summarise
-from recsys_spark.cli.options import add_command, open_warehouse
+from recsys_spark.cli.options import add_command, given_settings, open_warehouse, warehouse_at
 from recsys_spark.errors import InputError
 from recsys_spark.session import current_session, request_delta
+
+if TYPE_CHECKING:
+    from recsys_spark.warehouse.store import Warehouse
 
 
 def add_commands(commands: Any) -> None:
@@ -23,7 +28,7 @@ def rollback(args: argparse.Namespace, console: Console) -> None:
     """Publish an earlier run again."""
     from recsys_spark.nightly import publishing
 
-    warehouse = open_warehouse(args, console)
+    warehouse = _open_for_publishing(args, console)
     summarise(warehouse, publishing.rollback(warehouse, args.run_id), console)
 
 
@@ -38,7 +43,7 @@ def withdraw(args: argparse.Namespace, console: Console) -> None:
 
 def forget(args: argparse.Namespace, console: Console) -> None:
     """Erase users from everything stored, for good."""
-    warehouse = open_warehouse(args, console)
+    warehouse = _open_for_publishing(args, console)
     state = warehouse.state()
     if not state.ledger:
         raise InputError(f"There is no warehouse at {warehouse.root}.")
@@ -51,6 +56,7 @@ def forget(args: argparse.Namespace, console: Console) -> None:
 
     if state.delta or state.former_delta:
         request_delta()
+        delta.require_delta(current_session())
     spark, users = current_session(), [user.strip() for user in args.user]
     if args.users:
         users += [
@@ -63,3 +69,13 @@ def forget(args: argparse.Namespace, console: Console) -> None:
     console.result(
         {"users": len(set(users)), "rows": rows}, f"Erased {rows:,} rows, and all else, of {len(set(users)):,} users."
     )
+
+
+def _open_for_publishing(args: argparse.Namespace, console: Console) -> Warehouse:
+    """Reading a remote warehouse starts Spark, after which its record is too late to ask for Delta's jars."""
+    from recsys_spark.settings import resolve
+
+    publish = resolve(given_settings(args, console)).publish
+    if publish.delta or publish.delta_similar:
+        request_delta()
+    return warehouse_at(args.warehouse)

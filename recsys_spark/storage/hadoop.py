@@ -65,7 +65,10 @@ class HadoopFileSystem(FileSystem):
         self._fs.delete(self._path(path), True)
 
     def upload(self, source: Path, path: str) -> None:
-        self._fs.copyFromLocalFile(True, True, self._path(f"file://{source}"), self._path(path))
+        # On S3, copyFromLocalFile lists the target first and starts a second client.
+        reader, writer = self._jvm.java.io.FileInputStream(str(source)), self._fs.create(self._path(path), True)
+        self._jvm.org.apache.hadoop.io.IOUtils.copyBytes(reader, writer, 1 << 20, True)
+        source.unlink()
 
     def download(self, path: str, target: Path) -> None:
         self._fs.copyToLocalFile(False, self._path(path), self._path(f"file://{target}"), True)

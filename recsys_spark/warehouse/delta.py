@@ -1,6 +1,10 @@
-"""Delta tables that mirror the published run. The commit record is the truth; `mirror` brings them in line with it."""
+"""Delta tables that mirror the published run. The commit record is the truth; `mirror` brings them in line with it.
+
+A target is a located path, or `table:` and a name.
+"""
 
 from collections.abc import Mapping
+from typing import Any
 
 from delta.tables import DeltaTable
 from pyspark.sql import DataFrame, SparkSession
@@ -8,14 +12,28 @@ from pyspark.sql import functions as F
 
 from recsys_spark.errors import InputError
 from recsys_spark.inputs.columnar import has_delta
-from recsys_spark.session import delta_properties, sql_properties
+from recsys_spark.session import delta_properties, is_submitted, sql_properties
 from recsys_spark.storage import tables
-from recsys_spark.storage.files import file_system, spark_path
+from recsys_spark.storage.files import file_system, locate, spark_path
 from recsys_spark.warehouse.batches import is_forgotten
 from recsys_spark.warehouse.records import State
 from recsys_spark.warehouse.store import Warehouse
 
 _OWNER = "recsys-spark.warehouse"
+# Statistics would put user ids in the log, and deletion vectors leave rows in place: both out of `forget`'s reach.
+_ERASABLE = {"delta.dataSkippingNumIndexedCols": "0", "delta.enableDeletionVectors": "false"}
+
+
+def require_delta(spark: SparkSession) -> None:
+    if has_delta(spark):
+        return
+    if is_submitted():
+        needed = (f"--conf {key}={setting}" for key, setting in delta_properties().items() if "databricks" not in key)
+        raise InputError(f"Publishing to Delta needs these arguments to spark-submit: {' '.join(needed)}")
+    raise InputError(
+        "This warehouse publishes to Delta, and Spark was started before that was known. "
+        "Run this again with the publish.delta setting, in --config or --set."
+    )
 
 
 def refuse_foreign(spark: SparkSession, targets: Mapping[str, str], state: State) -> None:
@@ -29,64 +47,86 @@ def mirror(spark: SparkSession, warehouse: Warehouse) -> None:
     while (run := (state := warehouse.state()).find(state.published)) and run.lists != mirrored:
         for name, target in state.delta.items():
             frame = tables.read_frame(spark, warehouse.table(run.lists, name))
-            with sql_properties(spark, {"spark.databricks.delta.commitInfo.userMetadata": run.id}):
-                _overwrite(frame, target, state)
+            if not _our_table(spark, target, state):
+                _create(frame, target, state)
+            writer = frame.write.format("delta").mode("overwrite").options(overwriteSchema="true", userMetadata=run.id)
+            if table_name := _name_of(target):
+                writer.saveAsTable(table_name)
+            else:
+                writer.save(spark_path(target))
         mirrored = run.lists
 
 
 def purge(spark: SparkSession, state: State) -> None:
     """Delete forgotten users from every table we have written lists to, and its earlier versions with them."""
+    at_once = {
+        "spark.databricks.delta.retentionDurationCheck.enabled": "false",
+        # Listing one folder would otherwise take 10,000 tasks.
+        "spark.sql.sources.parallelPartitionDiscovery.parallelism": "4",
+    }
     for target in filter(None, [state.delta.get("recommendations"), *state.former_delta]):
         if table := _our_table(spark, target, state):
             if target in state.former_delta:
                 table.delete(is_forgotten(F.col("user"), state))
-            with sql_properties(spark, {"spark.databricks.delta.retentionDurationCheck.enabled": "false"}):
+            with sql_properties(spark, at_once):
                 table.vacuum(0)
 
 
-def _overwrite(frame: DataFrame, target: str, state: State) -> None:
-    # Delta's log would otherwise keep each file's smallest and largest user id, out of the reach of `forget`.
-    without_statistics = {"delta.dataSkippingNumIndexedCols": "0"}
-    name = target.removeprefix("table:")
-    if _our_table(frame.sparkSession, target, state):
-        writer = frame.write.format("delta").mode("overwrite").option("overwriteSchema", "true")
-        writer.save(spark_path(target)) if name == target else writer.insertInto(name, overwrite=True)
-        return
-    creator = frame.writeTo("delta.`{}`".format(spark_path(target).replace("`", "``")) if name == target else name)
-    for key, setting in {_OWNER: state.id, **without_statistics}.items():
-        creator = creator.tableProperty(key, setting)
-    creator.using("delta").create()
+def _name_of(target: str) -> str | None:
+    return target.removeprefix("table:") if target.startswith("table:") else None
+
+
+def _create(like: DataFrame, target: str, state: State) -> None:
+    """Empty, so that a killed job never leaves data files that no commit marks as ours."""
+    name = _name_of(target) or "delta.`{}`".format(spark_path(target).replace("`", "``"))
+    properties = ", ".join(f"'{key}' = '{setting}'" for key, setting in {_OWNER: state.id, **_ERASABLE}.items())
+    like.sparkSession.sql(f"CREATE TABLE {name} ({like.schema.toDDL()}) USING delta TBLPROPERTIES ({properties})")
 
 
 def _our_table(spark: SparkSession, target: str, state: State) -> DeltaTable | None:
     """None if there is nothing at `target` yet."""
-    if not has_delta(spark):
-        needed = " ".join(
-            f"--conf {key}={setting}" for key, setting in delta_properties().items() if "databricks" not in key
-        )
-        raise InputError(f"Publishing to Delta needs these arguments to spark-submit: {needed}")
-    name = target.removeprefix("table:")
-    if name != target:
-        if not spark.catalog.tableExists(name):
-            return None
-        is_delta = ("Provider", "delta") in {
-            tuple(row[:2]) for row in spark.sql("DESCRIBE EXTENDED IDENTIFIER(:name)", {"name": name}).collect()
-        }
-        table = DeltaTable.forName(spark, name) if is_delta else None
-    elif DeltaTable.isDeltaTable(spark, spark_path(target)):
-        table = DeltaTable.forPath(spark, spark_path(target))
-    elif _holds_only_a_failed_write(target):
+    require_delta(spark)
+    name = _name_of(target)
+    if name and spark.catalog.tableExists(name):
+        # Delta's parser does not bind parameters in names. `tableExists` has refused anything but a name.
+        described = spark.sql(f"DESCRIBE EXTENDED {name}").collect()
+        is_delta = any(tuple(row[:2]) == ("Provider", "delta") for row in described)
+        return _owned(DeltaTable.forName(spark, name) if is_delta else None, name, state)
+    path = _default_path(spark, name) if name else target
+    if path is None:
         return None
-    else:
-        table = None
+    if not DeltaTable.isDeltaTable(spark, spark_path(path)):
+        return None if _is_vacant(path) else _owned(None, path, state)
+    table = _owned(DeltaTable.forPath(spark, spark_path(path)), path, state)
+    if name:
+        # The name was lost: Spark's default catalog ends with its process, and a job can die before it registers one.
+        spark.catalog.createTable(name, spark_path(path), "delta")
+    return table
+
+
+def _owned(table: DeltaTable | None, where: str, state: State) -> DeltaTable:
     if table is None or table.detail().collect()[0]["properties"].get(_OWNER) != state.id:
         raise InputError(
-            f"{name} was not created by this warehouse, so it will not be overwritten. Publish to another."
+            f"{where} was not created by this warehouse, so it will not be overwritten. Publish to another."
         )
     return table
 
 
-def _holds_only_a_failed_write(path: str) -> bool:
-    """Nothing at all, or what a first write leaves when it is killed: an empty `_delta_log` beside data files."""
+def _default_path(spark: Any, name: str) -> str | None:
+    """Where Spark's own catalog would put a new table. None for other catalogs, which choose for themselves."""
+    internals = spark._jsparkSession.sessionState()
+    parts = spark._jvm.scala.jdk.javaapi.CollectionConverters.asJava(
+        internals.sqlParser().parseMultipartIdentifier(name)
+    )
+    *catalog, database, table = [spark.catalog.currentDatabase(), *parts][-max(len(parts), 2) :]
+    if (catalog or [spark.catalog.currentCatalog()]) != ["spark_catalog"]:
+        return None
+    if not spark.catalog.databaseExists(database):
+        raise InputError(f"There is no database {database} to create the table {name} in.")
+    return locate(f"{spark.catalog.getDatabase(database).locationUri}/{table.lower()}")
+
+
+def _is_vacant(path: str) -> bool:
+    """Nothing at all, or only the drafts of a first commit that never landed."""
     files = file_system(path)
-    return not files.exists(path) or not files.walk(path) or "_delta_log" in files.names(path)
+    return not files.exists(path) or all("/_delta_log/." in info.path for info in files.walk(path))
