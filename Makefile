@@ -36,3 +36,5 @@ format: setup ## Format the code
 lock: setup ## Pin the dependencies again
 	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.10 \
 		--no-header --no-annotate -o requirements.lock
+
+include mk/*.mk
