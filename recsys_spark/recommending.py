@@ -1,23 +1,33 @@
 """From a fitted model and histories to lists, under the shop's rules. Nightly runs and the Python API share this."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from pyspark.sql import DataFrame
 
 from recsys_spark.engine import plans
-from recsys_spark.engine.shape import Scores, Selection
+from recsys_spark.engine.shape import WEIGHTS, Background, Scores, Selection
 from recsys_spark.engine.workspace import Workspace
+from recsys_spark.errors import InputError
 from recsys_spark.histories.log import Log
 from recsys_spark.models.fitted import Fitted
+from recsys_spark.models.text import TextModel, TfIdf
+from recsys_spark.models.user_knn import UserKnn
 from recsys_spark.rules.catalogue import Catalogue
-from recsys_spark.rules.fallback import write_fallback
+from recsys_spark.rules.fallback import newcomer_histories, write_fallback
 from recsys_spark.rules.requests import build_requests
-from recsys_spark.rules.selection import select_items
+from recsys_spark.rules.selection import category_numbers, select_items
 from recsys_spark.settings import Settings
 from recsys_spark.storage import tables
+
+if TYPE_CHECKING:
+    from recsys_spark.models.peers import Peers
+
+# Under a limit per category, alternatives are chosen from this many times as many nearest items.
+_SPARE_ALTERNATIVES = 20
 
 
 @dataclass
@@ -27,6 +37,9 @@ class Recommending:
     fitted: Fitted
     catalogue: Catalogue | None
     log: Callable[[], Log]
+    # Those that requests are drawn from. `user-knn` looks for similar users here, unless it was only just fitted.
+    histories: str | None = None
+    _peers: dict[str, "Peers"] = field(default_factory=dict, init=False)
 
     @cached_property
     def selection(self) -> Selection:
@@ -49,10 +62,74 @@ class Recommending:
         return path
 
     def write_lists(self, requests: str, fallback: Scores, path: str) -> None:
-        plans.write_lists(self.workspace, requests, self.fitted.scores, fallback, self.selection, path)
+        scores = self.fitted.scores
+        if self.fitted.model.by_similar_users:
+            peers = self.peers(requests)
+            requests, scores = peers.requests, peers.scores
+        plans.write_lists(self.workspace, requests, scores, fallback, self.selection, path)
+
+    def peers(self, requests: str) -> "Peers":
+        from recsys_spark.models.peers import Peers
+
+        model = self.fitted.model
+        if not isinstance(model, UserKnn):
+            raise InputError(f'Similar users come from model.name = "user-knn", not from {model.name}.')
+        if requests not in self._peers:
+            others = self.fitted.trained_on or self.histories
+            self._peers[requests] = Peers.find(self.workspace, model, self.fitted.scores, requests, others)
+        return self._peers[requests]
+
+    def write_extras(self, requests: str, fallback: Scores, folder: str) -> None:
+        """The tables that only some settings call for."""
+        if self.catalogue and self.settings.items.text:
+            self.write_alternatives(f"{folder}/alternatives")
+        if self.settings.input.basket:
+            self.write_related(f"{folder}/related_items")
+        if self.settings.input.segment:
+            self.write_popular(fallback, f"{folder}/popular_items")
+        if self.fitted.model.by_similar_users:
+            self.peers(requests).write_similar_users(f"{folder}/similar_users")
 
     def write_similar(self, path: str) -> None:
-        similar = self.settings.similar
-        plans.write_similar(
-            self.workspace, self.fitted.scores, replace(self.selection, k=similar.k), similar.min_users, path
-        )
+        self._write_neighbours(self.fitted.scores, path)
+
+    def write_alternatives(self, path: str) -> None:
+        """By the model's own vectors and metric if it is a text model, and by tf-idf cosine otherwise."""
+        from recsys_spark.models.words import read_documents
+
+        ids, model, k = self.fitted.ids, self.fitted.model, self.settings.similar.k
+        depth = max(_SPARE_ALTERNATIVES * k, 200) if self.selection.per_category else k
+        content = (model if isinstance(model, TextModel) else TfIdf()).model_copy(update={"neighbours": depth})
+        documents, weights = read_documents(self.workspace, self.catalogue, ids), self.workspace.temp_table()
+        vectors = content.vectors(documents.counts)
+        content.write_neighbours(self.workspace, vectors, documents.has_text, weights, self.selection.eligible)
+        self._write_neighbours(Scores(ids, weights, Background.none(len(ids), len(ids))), path)
+
+    def write_related(self, path: str) -> None:
+        from recsys_spark.baskets import write_related
+
+        if not self.settings.input.basket:
+            raise InputError("Related items need baskets. Name the column in input.basket.")
+        categories = None
+        if self.catalogue and self.settings.similar.related_across_categories:
+            categories = category_numbers(self.catalogue, self.fitted.ids)
+        write_related(self.workspace, self.settings, self.log(), self._for_items(), categories, path)
+
+    def write_popular(self, fallback: Scores, path: str) -> None:
+        """The list that a new user of each segment gets. A null segment stands for all the others."""
+        requests, lists = self.workspace.temp_table(), self.workspace.temp_table()
+        newcomers = newcomer_histories(fallback, self.fitted.ids.type)
+        tables.write_arrow(newcomers, requests)
+        # Nobody has a history, so the model's weights need not be read.
+        unused = replace(self.fitted.scores, weights=self.workspace.temp_table())
+        tables.write_arrow(WEIGHTS.empty_table(), unused.weights)
+        plans.write_lists(self.workspace, requests, unused, fallback, self.selection, lists)
+        found = tables.read_arrow(lists).sort_by([("user", "ascending"), ("rank", "ascending")])
+        segments = newcomers["segment"].take(found["user"])
+        tables.write_arrow(found.select(["rank", "item", "score"]).add_column(0, "segment", segments), path)
+
+    def _for_items(self) -> Selection:
+        return replace(self.selection, k=self.settings.similar.k)
+
+    def _write_neighbours(self, scores: Scores, path: str) -> None:
+        plans.write_similar(self.workspace, scores, self._for_items(), self.settings.similar.min_users, path)

@@ -6,6 +6,7 @@ import argparse
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
+from recsys_spark.cli import explaining
 from recsys_spark.cli.console import Console, table
 from recsys_spark.cli.options import add_command, add_run_choice, open_warehouse, positive
 from recsys_spark.errors import InputError, RefusedError
@@ -21,6 +22,7 @@ def add_commands(commands: Any) -> None:
     add_run_choice(add_command(commands, "status", status))
     add_command(commands, "runs", runs)
     add_run_choice(add_command(commands, "show", show)).add_argument("--user", required=True)
+    explaining.add_commands(commands)
 
     parser = add_run_choice(add_command(commands, "export", export))
     parser.add_argument("--output", required=True, metavar="FILE", help="ending in .csv, .jsonl or .parquet")

@@ -34,6 +34,7 @@ class Model(Section):
     )
 
     needs_text: ClassVar[bool] = False
+    by_similar_users: ClassVar[bool] = False
 
     @abstractmethod
     def fit(self, training: Training, folder: str) -> Background:

@@ -27,6 +27,8 @@ class Fitted:
     folder: str
     model: Model
     constants: np.ndarray
+    # The histories, for as long as the process that fitted on them lasts. Never stored.
+    trained_on: str | None = None
 
     @staticmethod
     def fit(model: Model, training: Training, folder: str) -> Fitted:
@@ -46,7 +48,7 @@ class Fitted:
         tables.write_arrow(pa.table(columns), f"{folder}/items")
         described = {"format": FORMAT, "model": model.model_dump(), "constants": background.constants.tolist()}
         file_system(folder).write(f"{folder}/model.json", json.dumps(described, indent=2).encode())
-        return Fitted(folder, model, background.constants)
+        return Fitted(folder, model, background.constants, training.histories)
 
     @staticmethod
     def load(folder: str) -> Fitted:

@@ -91,7 +91,7 @@ def train(job: Job, run_id: str, reuse_model: bool) -> None:
         run.model, run.trained_on = warehouse.seal(folder), run.histories
         if not training.counter.users_by_length[2:].any() and not job.settings.model.needs_text:
             run.notes["train"].append("no user has two items, so there are no pairs and the lists hold popular items")
-        elif not tables.count_rows(fitted.weights) and job.settings.model.name != "popular":
+        elif not tables.count_rows(fitted.weights) and job.settings.model.name not in ("popular", "user-knn"):
             run.notes["train"].append("no two items go together more than by chance, so the lists hold popular items")
         job.save(run, began)
 
@@ -104,7 +104,7 @@ def recommend(job: Job, run_id: str) -> None:
         raise InputError(f"Run {run_id} has no model yet. Run `train` first.")
     histories, fitted = warehouse.table(run.histories, "histories"), Fitted.load(warehouse.at(run.model.path))
     recommending = Recommending(
-        job.workspace, job.settings, fitted, job.catalogue(histories), lambda: job.log(began, run)
+        job.workspace, job.settings, fitted, job.catalogue(histories), lambda: job.log(began, run), histories
     )
     with warehouse.new_folder("runs") as folder:
         with timed(run.seconds, "score"):
@@ -118,6 +118,7 @@ def recommend(job: Job, run_id: str) -> None:
             recommending.write_lists(requests, fallback, warehouse.at(folder, "recommendations"))
         with timed(run.seconds, "similar"):
             recommending.write_similar(warehouse.at(folder, "similar_items"))
+            recommending.write_extras(requests, fallback, warehouse.at(folder))
             if recommending.catalogue and (titles := recommending.catalogue.titles()):
                 tables.write_arrow(titles, warehouse.at(folder, "titles"))
         run.status, run.lists, run.facts = "recommended", warehouse.seal(folder), None

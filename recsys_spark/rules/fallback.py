@@ -52,6 +52,14 @@ def read_fallback(folder: str) -> Scores:
     return Scores(segments, f"{folder}/segment_weights", Background.per_candidate(standing, len(segments)))
 
 
+def newcomer_histories(fallback: Scores, item_type: pa.DataType) -> pa.Table:
+    """An empty history for no segment, and one for each segment. Its `user` is its row number."""
+    segments = pa.concat_arrays([pa.nulls(1, pa.string()), fallback.keys.cast(pa.string())])
+    kinds = {"items": item_type, "weights": pa.float32(), "seen": item_type, "excluded": item_type}
+    lists = {name: pa.array([[]] * len(segments), pa.list_(kind)) for name, kind in kinds.items()}
+    return pa.table({"user": np.arange(len(segments)), **lists, "segment": segments})
+
+
 def _summed(parts: list[pa.Table]) -> pa.Table:
     totals = pa.concat_tables(parts).group_by(["segment", "item"]).aggregate([("users", "sum")])
     return totals.select(["segment", "item", "users_sum"]).rename_columns(["segment", "item", "users"])

@@ -38,3 +38,4 @@ class SimilarSettings(Section):
     min_users: int = Field(
         3, ge=1, description="A pair, or an item popular in a segment, is shown only if this many users share it."
     )
+    related_across_categories: bool = Field(False, description="An item's related items come from other categories.")

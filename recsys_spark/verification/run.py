@@ -12,7 +12,8 @@ from recsys_spark.rules.fallback import read_fallback
 from recsys_spark.settings import resolve
 from recsys_spark.storage import tables
 from recsys_spark.verification.counts import Difference
-from recsys_spark.verification.lists import check_lists, sample_users
+from recsys_spark.verification.lists import Touched, check_lists, sample_users
+from recsys_spark.verification.peers import checked_peers
 from recsys_spark.verification.weights import check_model
 from recsys_spark.warehouse.records import Run
 from recsys_spark.warehouse.store import Warehouse
@@ -49,7 +50,16 @@ def recompute(warehouse: Warehouse, run: Run, users: int, seed: int, most_items:
     rng = np.random.default_rng(seed)
     sample: pa.Table = sample_users(requests_of(warehouse, run), users, rng)
     selection = read_selection(folder, settings.rules, settings.recommend.k)
-    touched = check_lists(sample, lists, fitted.scores, read_fallback(folder), selection)
+    if fitted.model.by_similar_users:
+        histories = warehouse.table(run.histories, "histories")
+        if tables.count_rows(histories) < run.users:
+            # Erased users were neighbours, so the others' lists can no longer be recomputed.
+            return Verified(0, 0)
+        with checked_peers(fitted, histories, warehouse.table(run.lists, "similar_users"), sample) as (keyed, scores):
+            check_lists(keyed, lists, scores, read_fallback(folder), selection)
+        touched = Touched(np.zeros(0, np.int32), np.zeros(0, np.int32))
+    else:
+        touched = check_lists(sample, lists, fitted.scores, read_fallback(folder), selection)
     if not run.trained_on:
         return Verified(len(sample), 0)
     rows, columns = (np.sort(rng.permutation(items)[:most_items]) for items in (touched.rows, touched.columns))

@@ -77,6 +77,7 @@ def is_valid_cut(nearness: np.ndarray, kept: np.ndarray, size: int | None, worth
 
 def _checks() -> dict[str, list[Callable[[Sample], None]]]:
     from recsys_spark.verification.ridge import check_ease, check_sparse_ease
+    from recsys_spark.verification.vectors import check_hybrid, check_vector_model
 
     def count_model(kind: Any) -> list[Callable[[Sample], None]]:
         return [lambda sample: _check_count_model(sample, kind(sample.model, sample.counts))]
@@ -86,6 +87,9 @@ def _checks() -> dict[str, list[Callable[[Sample], None]]]:
         **dict.fromkeys(["bernoulli", "basic-bayes"], count_model(BernoulliFormulas)),
         **dict.fromkeys(["cosine", "conditional", "heuristic"], count_model(HeuristicFormulas)),
         "popular": [check_popularity],
+        "user-knn": [check_popularity],
+        **{name: [check_popularity, check_vector_model] for name in ("tfidf", "bag-of-words", "word2vec")},
+        "hybrid": [check_popularity, check_hybrid],
         "ease": [check_popularity, check_ease],
         "sparse-ease": [check_popularity, check_sparse_ease],
     }

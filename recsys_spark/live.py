@@ -1,0 +1,116 @@
+"""Lists for any history, from a run's model and rules, in the calling process. This needs neither Spark nor Java."""
+
+import math
+import threading
+from collections.abc import Iterable
+from numbers import Integral
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recsys_spark.engine.block.score_kernels import Barred, Histories
+from recsys_spark.engine.block.scorer import PackedModel, Scorer
+from recsys_spark.engine.shape import FALLBACK, PERSONAL
+from recsys_spark.errors import InputError
+from recsys_spark.ids import spellings
+from recsys_spark.models.fitted import Fitted
+from recsys_spark.rules.candidates import read_selection
+from recsys_spark.rules.fallback import read_fallback
+from recsys_spark.rules.settings import LONGEST_LIST, RulesSettings
+from recsys_spark.storage.files import is_local, locate
+from recsys_spark.warehouse.store import Warehouse
+
+_ONE_SHARD = 2**62
+_HEAVIEST = 1e12
+
+
+class Recommendation(NamedTuple):
+    item: Any
+    score: float
+    source: str
+
+
+class LiveScorer:
+    """The published run of a local warehouse, or the run `run_id`. Once loaded, it no longer reads the warehouse.
+
+    Threads may share one. To follow a new run, load another and swap the reference.
+    """
+
+    def __init__(self, warehouse: str | Path, run_id: str | None = None) -> None:
+        if not is_local(locate(warehouse)):
+            raise InputError("Live scoring reads the local disk only. Copy or mount the warehouse.")
+        store = Warehouse(warehouse)
+        run = store.run(run_id)
+        if not (run.model and run.lists):
+            raise InputError(f"Run {run.id} has no lists yet. Run `recommend` first.")
+        fitted, folder = Fitted.load(store.at(run.model.path)), store.at(run.lists.path)
+        if fitted.model.by_similar_users:
+            raise InputError(f"{fitted.model.name} needs every user's history, so it cannot score live.")
+        self.run_id = run.id
+        self._selection = read_selection(folder, RulesSettings(**run.settings["rules"]), run.settings["recommend"]["k"])
+        fallback = read_fallback(folder)
+        self._ids = fitted.ids.to_pylist()
+        self._indices = {str(item): index for index, item in enumerate(self._ids)}
+        self._segments = {segment: index for index, segment in enumerate(fallback.keys.to_pylist())}
+
+        packed = PackedModel.pack(fitted.scores, fallback, self._selection, _ONE_SHARD)
+        try:
+            self._scorer, self._lock = Scorer(packed), threading.Lock()
+            # These compile the kernel and map the files, which then need no names.
+            self.recommend(self._ids[:1])
+            self.recommend([])
+        finally:
+            for scores in (packed.personal, packed.fallback):
+                for shipment in (packed.selection, scores.common, *scores.shards):
+                    shipment.delete()
+
+    def recommend(
+        self,
+        history: Iterable[Any],
+        k: int | None = None,
+        *,
+        weights: Iterable[float] | None = None,
+        exclude: Iterable[Any] = (),
+        segment: str | None = None,
+    ) -> list[Recommendation]:
+        """The top `k`, best first. Unknown items are passed over; with no known one, the list is the segment's.
+
+        A repeated item counts once, with its largest weight.
+        """
+        k = self._selection.k if k is None else k
+        if not (isinstance(k, Integral) and 1 <= k <= LONGEST_LIST):
+            raise InputError(f"k must be a whole number from 1 to {LONGEST_LIST:,}, not {k!r}.")
+        held = _strongest(self._find(history, "history"), weights)
+        barred = [*self._find(exclude, "exclude"), *(() if self._selection.repeats else held)]
+        histories = Histories(
+            np.array([0, len(held)]), np.array(list(held), np.int32), np.array(list(held.values()), np.float32)
+        )
+        bars = Barred(np.array([0, len(barred)]), np.array(barred, np.int32))
+        segments = np.array([-1 if segment is None else self._segments.get(str(segment), -1)], np.int32)
+        with self._lock:
+            sizes, *columns = self._scorer.lists(histories, bars, segments, int(k))
+        return [
+            Recommendation(self._ids[item], score, PERSONAL if personal else FALLBACK)
+            for item, score, personal in zip(*(column[0, : sizes[0]].tolist() for column in columns), strict=True)
+        ]
+
+    def _find(self, items: Iterable[Any], what: str) -> list[int]:
+        """Each id's index, or -1. A request may well carry a number as text, or the reverse."""
+        if isinstance(items, str | bytes):
+            raise InputError(f"{what} must be a list of item ids, not one text.")
+        known = self._indices
+        return [
+            known[text] if text in known else next((known[other] for other in spellings([text]) if other in known), -1)
+            for text in map(str, items)
+        ]
+
+
+def _strongest(indices: list[int], weights: Iterable[float] | None) -> dict[int, float]:
+    given = [1.0] * len(indices) if weights is None else list(map(float, weights))
+    if len(given) != len(indices) or not all(0 <= weight <= _HEAVIEST for weight in given):
+        raise InputError(f"weights must hold a number from 0 to {_HEAVIEST:g} for each item of the history.")
+    held: dict[int, float] = {}
+    for index, weight in zip(indices, given, strict=True):
+        held[index] = max(weight, held.get(index, -math.inf))
+    return held

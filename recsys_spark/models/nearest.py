@@ -1,0 +1,116 @@
+"""The exact nearest neighbours of item vectors, found in blocks of items on the executors.
+
+Sparse vectors meet through the postings of their rarer words. A word that many items have would make every pair meet,
+so it has no postings: each item carries the norm of its common words, which bounds what they can add to any pair, and
+they are summed only for the pairs that could then still be kept. Dense vectors are compared pair by pair, in tiles.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from recsys_spark.engine.shape import WEIGHTS
+from recsys_spark.engine.shipping import Shipment
+from recsys_spark.models.nearest_kernels import Sparse, dense_nearest, sparse_nearest, unpack_keys
+
+if TYPE_CHECKING:
+    from recsys_spark.engine.workspace import Workspace
+
+_COMMON_SHARE = 0.04
+_CELLS_AT_ONCE = 1 << 22
+_KEPT_AT_ONCE = 1 << 20
+_LEAST_ROWS_PER_TASK, _MOST_ROWS_PER_TASK = 2_000, 25_000
+
+
+@dataclass(frozen=True)
+class Search:
+    """`split` is the number of common words, or None for dense vectors."""
+
+    arrays: Shipment
+    split: int | None
+    cosine: bool
+    p: float
+    keep: int
+
+    @staticmethod
+    def prepare(vectors: Any, candidates: np.ndarray, cosine: bool, p: float, keep: int) -> "Search":
+        """`vectors` is a dense array, or a sparse matrix with no negative value. `candidates` marks rows."""
+        if sp.issparse(vectors):
+            arrays, split = _index(vectors, candidates, cosine, p)
+            return Search(Shipment().add(**arrays._asdict()), split, cosine, p, keep)
+        vectors = vectors.astype(np.float64)
+        if cosine:
+            vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-300)
+        dense = Shipment().add(vectors=vectors, squares=(vectors**2).sum(axis=1), candidates=np.flatnonzero(candidates))
+        return Search(dense, None, cosine, p, keep)
+
+    def weights(self, rows: np.ndarray) -> Iterator[pa.RecordBatch]:
+        """The cosine, if positive, or 1 / (1 + distance), for the nearest candidates of each of `rows`."""
+        arrays, step = self.arrays.open(), max(_KEPT_AT_ONCE // self.keep, 1)
+        for first in range(0, len(rows), step):
+            chunk = rows[first : first + step]
+            heaps = np.zeros((len(chunk), self.keep), np.int64)
+            if self.split is None:
+                self._search_dense(chunk, heaps, **arrays)
+            else:
+                sparse_nearest(chunk, Sparse(**arrays), self.split, self.cosine, self.p, heaps)
+            items = np.repeat(chunk.astype(np.int32), np.count_nonzero(heaps, axis=1))
+            yield pa.record_batch([items, *unpack_keys(heaps[heaps > 0]), np.zeros_like(items)], schema=WEIGHTS)
+
+    def write(self, workspace: "Workspace", owners: np.ndarray, path: str) -> None:
+        """Write a weights table for the rows that `owners` marks."""
+        from recsys_spark.engine.block.tasks import run_tasks
+
+        rows, shipped = np.flatnonzero(owners), replace(self, arrays=workspace.ship(self.arrays))
+        tasks = max(min(4 * workspace.cores, len(rows) // _LEAST_ROWS_PER_TASK), len(rows) // _MOST_ROWS_PER_TASK, 1)
+        run_tasks(workspace, np.array_split(rows, tasks), shipped.weights, WEIGHTS, path)
+        workspace.release(shipped.arrays)
+
+    def _search_dense(
+        self, rows: np.ndarray, heaps: np.ndarray, vectors: np.ndarray, squares: np.ndarray, candidates: np.ndarray
+    ) -> None:
+        step = max(_CELLS_AT_ONCE // len(vectors), 16)
+        for first in range(0, len(rows), step):
+            tile = slice(first, first + step)
+            dots = vectors[rows[tile]] @ vectors.T if self.p == 2 else np.zeros((0, 0))
+            dense_nearest(rows[tile], candidates, vectors, squares, dots, self.cosine, self.p, heaps[tile])
+
+
+def _index(vectors: Any, candidates: np.ndarray, cosine: bool, p: float) -> tuple[Sparse, int]:
+    rows = sp.csr_matrix(vectors, dtype=np.float64, copy=True)
+    rows.eliminate_zeros()
+    holders = np.bincount(rows.indices, minlength=rows.shape[1])
+    rows = rows[:, np.argsort(-holders, kind="stable")].sorted_indices()
+    split = int(np.count_nonzero(holders > _COMMON_SHARE * np.count_nonzero(np.diff(rows.indptr))))
+    owners = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
+
+    def totals(values: np.ndarray) -> np.ndarray:
+        return np.bincount(owners, values, rows.shape[0]).astype(np.float64)
+
+    if cosine:
+        rows.data /= np.sqrt(totals(rows.data**2))[owners]
+    # A power that overflows only loosens the bounds.
+    with np.errstate(over="ignore"):
+        powers, is_common = rows.data**p, rows.indices < split
+        common, rare = totals(np.where(is_common, powers, 0)), totals(np.where(is_common, 0, powers))
+        size = common + rare
+    listed = ~is_common & candidates[owners]
+    postings = sp.csc_matrix((rows.data[listed], (owners[listed], rows.indices[listed])), rows.shape)
+    order = np.argsort(-common if cosine else rare, kind="stable")
+    space = Sparse(
+        rows.indptr.astype(np.int64),
+        rows.indices.astype(np.uint32),
+        rows.data,
+        postings.indptr.astype(np.int64),
+        postings.indices.astype(np.uint32),
+        postings.data,
+        size,
+        common ** (1 / p),
+        rare,
+        order[candidates[order]].astype(np.uint32),
+    )
+    return space, split

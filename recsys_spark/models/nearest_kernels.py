@@ -1,0 +1,202 @@
+"""Kernels that find each vector's nearest others, exactly.
+
+They compare by closeness: the cosine, or −distance^p. Either is a sum of overlaps over the coordinates that two vectors
+share, less the vectors' sizes. Bounds on it only rule pairs out; a kept distance is measured from the differences.
+
+A row's best are kept in a heap of `rank_key`s, with the worst on top.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from recsys_spark.engine.block.jit import inlined, kernel
+
+LAST_INDEX = 2**31 - 1
+# Margins for rounding a weight to float32, for cancellation between sizes and overlaps, and for underflow.
+_ROUNDING, _CANCELLATION, _UNDERFLOW = 1 - 2e-7, 1 - 1e-9, 1e-300
+_LEAST_COSINE = 1e-30
+
+
+class Sparse(NamedTuple):
+    """Row i has `words[starts[i]:starts[i + 1]]`, ascending. The first words are common, and have no postings.
+
+    `common` is the norm of a row's common part, and `rare` the size of the rest. `order` lists the candidates so that
+    those which common words alone could bring closest come first.
+    """
+
+    starts: np.ndarray
+    words: np.ndarray
+    values: np.ndarray
+    posting_starts: np.ndarray
+    posting_items: np.ndarray
+    posting_values: np.ndarray
+    size: np.ndarray
+    common: np.ndarray
+    rare: np.ndarray
+    order: np.ndarray
+
+
+@kernel
+def sparse_nearest(rows: np.ndarray, space: Sparse, split: int, cosine: bool, p: float, heaps: np.ndarray) -> None:
+    """Fill a zeroed heap for each of `rows`. Words below `split` are common."""
+    starts, words, values, posting_starts, posting_items, posting_values, size, common, rare, order = space
+    sums, touched = np.zeros(len(size)), np.empty(len(size) + 1, np.uint32)
+    query, gaps = np.zeros(split), np.empty(2 * np.diff(starts).max())
+    for row in range(len(rows)):
+        j, heap, found = rows[row], heaps[row], 0
+        query[:] = 0
+        # Rarest first, so that the likeliest neighbours raise the bar early.
+        for entry in range(starts[j + 1] - 1, starts[j] - 1, -1):
+            word, value = words[entry], values[entry]
+            if word < split:
+                query[word] = value
+                continue
+            for place in range(np.uint64(posting_starts[word]), np.uint64(posting_starts[word + 1])):
+                other = posting_items[place]
+                touched[found] = other
+                found += sums[other] == 0
+                sums[other] += abs(_overlap(value, posting_values[place], cosine, p)) + _UNDERFLOW
+
+        bar, own_size, own_common = _bar(0, cosine, p), size[j], common[j]
+        for step in range(found + len(order)):
+            if step < found:
+                i = touched[step]
+            else:
+                i = order[step - found]
+                most = own_common * common[i] if cosine else _UNDERFLOW - (rare[j] + rare[i]) * _CANCELLATION
+                if most < bar:
+                    break
+                if sums[i] != 0:
+                    continue
+            closeness = sums[i] if cosine else sums[i] + _UNDERFLOW - (own_size + size[i]) * _CANCELLATION
+            if closeness + _overlap(own_common, common[i], cosine, p) < bar or i == j:
+                continue
+            for entry in range(starts[i], starts[i + 1]):
+                if words[entry] >= split:
+                    break
+                closeness += _overlap(query[words[entry]], values[entry], cosine, p)
+            if closeness < bar:
+                continue
+            weight = closeness if cosine else _nearness(gaps, _sparse_gaps(starts, words, values, j, i, gaps), p)
+            _push(heap, rank_key(weight, i))
+            bar = _bar(heap[0], cosine, p)
+        for step in range(found):
+            sums[touched[step]] = 0
+
+
+@kernel
+def dense_nearest(
+    rows: np.ndarray,
+    candidates: np.ndarray,
+    vectors: np.ndarray,
+    squares: np.ndarray,
+    dots: np.ndarray,
+    cosine: bool,
+    p: float,
+    heaps: np.ndarray,
+) -> None:
+    """`dots` holds the products of `rows` with all the vectors, and is read only when p is 2."""
+    gaps = np.empty(vectors.shape[1])
+    for row in range(len(rows)):
+        j, heap, bar = rows[row], heaps[row], _bar(0, cosine, p)
+        for i in candidates:
+            closeness = 0.0
+            if p == 2:
+                closeness = dots[row, i] if cosine else 2 * dots[row, i] - (squares[j] + squares[i]) * _CANCELLATION
+            if closeness < bar or i == j:
+                continue
+            weight = closeness
+            if not cosine:
+                for place in range(len(gaps)):
+                    gaps[place] = abs(vectors[j, place] - vectors[i, place])
+                weight = _nearness(gaps, len(gaps), p)
+            key = rank_key(weight, i)
+            if key > heap[0]:
+                _push(heap, key)
+                bar = _bar(heap[0], cosine, p)
+
+
+@inlined
+def rank_key(weight: float, index: int) -> np.int64:
+    """Larger for a larger positive weight in float32, and then for a smaller index."""
+    return np.int64(np.float32(weight).view(np.int32)) << 32 | (LAST_INDEX - np.int64(index))
+
+
+def unpack_keys(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The indices and weights in an array of `rank_key`s."""
+    return (LAST_INDEX - (keys & LAST_INDEX)).astype(np.int32), (keys >> 32).astype(np.int32).view(np.float32)
+
+
+@kernel
+def ranked_rows(rows: np.ndarray, offsets: np.ndarray, indices: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The `rank_key`s of some rows of a sparse matrix, side by side, each row best first."""
+    keys, end = np.empty((offsets[rows + 1] - offsets[rows]).sum(), np.int64), 0
+    for row in rows:
+        begin = end
+        for entry in range(offsets[row], offsets[row + 1]):
+            keys[end] = -rank_key(weights[entry], indices[entry])
+            end += 1
+        keys[begin:end].sort()
+    return -keys
+
+
+@inlined
+def _overlap(a: float, b: float, cosine: bool, p: float) -> float:
+    """What sharing a coordinate adds to closeness. On the norms of two parts, it bounds what those parts add."""
+    if cosine:
+        return a * b
+    if p == 2:
+        return 2 * a * b
+    if p == 1:
+        return 2 * min(a, b)
+    return a**p + b**p - abs(a - b) ** p
+
+
+@inlined
+def _bar(worst: int, cosine: bool, p: float) -> float:
+    """The closeness below which nothing can enter a heap that has `worst` on top."""
+    weight = float(np.int32(worst >> 32).view(np.float32)) * _ROUNDING
+    if cosine:
+        return max(weight, _LEAST_COSINE)
+    return -((1 / weight - 1) ** p) if worst else -np.inf
+
+
+@inlined
+def _push(heap: np.ndarray, key: int) -> None:
+    if key > heap[0]:
+        place, child = 0, 1
+        while child < len(heap):
+            child += child + 1 < len(heap) and heap[child + 1] < heap[child]
+            if heap[child] >= key:
+                break
+            heap[place] = heap[child]
+            place, child = child, 2 * child + 1
+        heap[place] = key
+
+
+@kernel
+def _sparse_gaps(starts: np.ndarray, words: np.ndarray, values: np.ndarray, j: int, i: int, gaps: np.ndarray) -> int:
+    """Fill `gaps` with the differences between two rows, and return how many there are."""
+    left, right, count = starts[j], starts[i], 0
+    while left < starts[j + 1] or right < starts[i + 1]:
+        one = words[left] if left < starts[j + 1] else LAST_INDEX
+        other = words[right] if right < starts[i + 1] else LAST_INDEX
+        gaps[count] = abs((values[left] if one <= other else 0.0) - (values[right] if other <= one else 0.0))
+        left, right, count = left + (one <= other), right + (other <= one), count + 1
+    return count
+
+
+@kernel
+def _nearness(gaps: np.ndarray, count: int, p: float) -> float:
+    """1 / (1 + distance)."""
+    total = 0.0
+    if p == 1 or p == 2:
+        for place in range(count):
+            total += gaps[place] if p == 1 else gaps[place] * gaps[place]
+        return 1 / (1 + (total if p == 1 else np.sqrt(total)))
+    # In units of the largest gap, so that no power overflows.
+    largest = max(gaps[:count].max(), _UNDERFLOW) if count else 0.0
+    for place in range(count):
+        total += (gaps[place] / largest) ** p
+    return 1 / (1 + largest * total ** (1 / p))
