@@ -21,7 +21,12 @@ from recsys_spark.engine.join.columns import NAMESPACE, lookup
 from recsys_spark.storage import tables
 
 _PAIRS_PER_TASK = 4_000_000
-_J, _I = Terms(lambda name: F.col(f"j_{name}")), Terms(lambda name: F.col(f"i_{name}"))
+_J, _I = Terms(lambda name: F.col(f"j_{_column(name)}")), Terms(lambda name: F.col(f"i_{_column(name)}"))
+
+
+def _column(term: str) -> str:
+    """Spark ignores case in names, and formulas have both a and A."""
+    return term if term.islower() else f"{term}_upper"
 
 
 class JoinCounter(Counter):
@@ -97,6 +102,7 @@ class JoinCounter(Counter):
             .groupBy("item", "candidate")
             .agg((F.sum("votes") * counts.unit).alias("c"), F.count("*").alias("users"))
         )
+        terms = {_column(name): values for name, values in terms.items()}
         per_item = lookup(self.workspace, index=indices, **terms)
         for key, side in (("item", "j"), ("candidate", "i")):
             renamed = per_item.select(
