@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import StringType
+from pyspark.sql.types import ArrayType, StringType
 
 from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
@@ -27,7 +27,10 @@ from recsys_spark.inputs.settings import InputSettings
 from recsys_spark.session import sql_properties
 from recsys_spark.storage import tables
 
-_EVENTS_PER_TASK = 2_500_000
+_EVENTS_PER_FILE = 2_500_000
+# Sorts that fit the processor's cache are faster, as long as the shuffle's partitions stay few.
+_EVENTS_PER_SORT = 300_000
+_MOST_PARTITIONS = 200
 # Spark's hash aggregate for lists falls back to sorting anyway, and slowly.
 _SORTED_AGGREGATE = {"spark.sql.execution.useObjectHashAggregateExec": "false"}
 
@@ -49,9 +52,11 @@ def write_histories(
     undeclared: Collection[str] = (),
 ) -> HistoryFacts:
     """`undeclared` names the roles, `user` or `item`, whose text ids might really be numbers."""
-    waves = -(-log.rows // (_EVENTS_PER_TASK * workspace.cores))
-    judged = judge(log, feedback, settings, max(waves, 1) * workspace.cores)
-    histories = _cap(_group(_drop_rare_items(judged.pairs, settings.min_item_users), log), settings)
+    files = max(-(-log.rows // (_EVENTS_PER_FILE * workspace.cores)), 1) * workspace.cores
+    sorts_per_file = max(min(log.rows // (_EVENTS_PER_SORT * files), _MOST_PARTITIONS // files), 1)
+    judged = judge(log, feedback, settings, files * sorts_per_file)
+    pairs = _drop_rare_items(judged.pairs, settings.min_item_users)
+    histories = _cap(_group(pairs, log, judged.is_plain and settings.min_item_users == 1), settings).coalesce(files)
     size = F.size("items")
     decimals = {
         role: F.max(column.contains(".0"))
@@ -85,17 +90,20 @@ def _drop_rare_items(pairs: DataFrame, least: int) -> DataFrame:
     return marked.withColumn("liked", F.col("liked") & F.coalesce(F.col("users") >= least, F.lit(False)))
 
 
-def _group(pairs: DataFrame, log: Log) -> DataFrame:
-    def items_where(condition: Column) -> Column:
-        return F.array_distinct(F.collect_list(F.when(condition, F.col("item"))))
+def _group(pairs: DataFrame, log: Log, all_liked: bool) -> DataFrame:
+    def items_where(condition: Column, can_hold: bool) -> Column:
+        """Collecting a list costs time for every row, even when it stays empty."""
+        held = F.array_distinct(F.collect_list(F.when(condition, F.col("item"))))
+        return held if can_hold else F.array().cast(ArrayType(pairs.schema["item"].dataType))
 
     liked, disliked = F.col("liked"), F.col("disliked")
+    weights = F.array().cast("array<float>") if all_liked else F.collect_list(F.when(liked, F.col("weight")))
     return pairs.groupBy("user").agg(
-        items_where(liked).alias("items"),
-        F.collect_list(F.when(liked, F.col("weight"))).alias("weights"),
-        items_where(~liked & ~disliked).alias("seen"),
-        items_where(disliked).alias("excluded"),
-        items_where(liked & F.col("recent") & F.lit(log.has("timestamp") or log.has("segment"))).alias("recent"),
+        items_where(liked, True).alias("items"),
+        weights.alias("weights"),
+        items_where(~liked & ~disliked, not all_liked).alias("seen"),
+        items_where(disliked, not all_liked).alias("excluded"),
+        items_where(liked & F.col("recent"), log.has("timestamp") or log.has("segment")).alias("recent"),
         (F.max("segment")["name"] if log.has("segment") else F.lit(None).cast("string")).alias("segment"),
     )
 

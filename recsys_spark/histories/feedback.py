@@ -20,10 +20,11 @@ _SCALES = ((1, 0.5), (5, 2.75), (10, 5.5), (20, 10), (100, 50))
 class Judged:
     """`pairs` has `user`, `item`, `liked`, `disliked`, `weight`, `recent` and `segment`, a struct with its time.
 
-    Where no rule needs a pair's events together, its rows are left unmerged, and all are liked.
+    Where no rule needs a pair's events together, `is_plain` is set: its rows are left unmerged, and all are liked.
     """
 
     pairs: DataFrame
+    is_plain: bool
     rules: list[str]
 
 
@@ -68,9 +69,9 @@ def judge(log: Log, feedback: FeedbackSettings, history: HistorySettings, partit
         rules.append("an item that was returned in full, or otherwise taken back, does not count")
 
     if not (dislikes or history.window_days or weight is not None):
+        by_user = events.withColumns({"recent": recent, "segment": segment}).repartition(partitions, "user")
         plain = {"liked": F.lit(True), "disliked": F.lit(False), "weight": F.lit(None).cast("float")}
-        pairs = events.withColumns({**plain, "recent": recent, "segment": segment})
-        return Judged(pairs.repartition(partitions, "user"), rules)
+        return Judged(by_user.withColumns(plain), True, rules)
 
     disliked = F.coalesce(reduce(or_, dislikes, F.lit(False)), F.lit(False))
     pairs = (
@@ -84,7 +85,7 @@ def judge(log: Log, feedback: FeedbackSettings, history: HistorySettings, partit
             (F.max(segment) if log.has("segment") else segment).alias("segment"),
         )
     )
-    return Judged(pairs, rules)
+    return Judged(pairs, False, rules)
 
 
 def _weight(log: Log, feedback: FeedbackSettings, history: HistorySettings) -> Column | None:

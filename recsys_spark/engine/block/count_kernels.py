@@ -4,16 +4,15 @@ Histories are packed in one array, each as its length followed by its items. A v
 that holds a given item. Indices are unsigned, which spares numba its check for negative ones.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy import uint64
 
-from recsys_spark.engine.block.jit import inlined, kernel, prefetch
+from recsys_spark.engine.block.jit import inlined, kernel, lean_kernel, prefetch
 from recsys_spark.engine.counts import TIE_SPLITTER
 
 ONE = uint64(1)
-_LOOK_AHEAD = uint64(6)
 
 
 class Visits(NamedTuple):
@@ -30,6 +29,15 @@ class Pairs(NamedTuple):
     candidate: np.ndarray
     votes: np.ndarray
     users: np.ndarray
+
+
+class Best(NamedTuple):
+    """One row's leading candidates so far."""
+
+    ratios: np.ndarray
+    candidates: np.ndarray
+    cells: np.ndarray
+    scratch: np.ndarray
 
 
 @kernel
@@ -102,49 +110,30 @@ def count_rows(
 
     Returns the next row and the number of pairs written. `cells` is zero before and after.
     """
-    size = len(cells)
+    size, packed = len(cells), visits.packed
     room = min(4 * keep, size) + 1
-    ratios, scratch = np.empty(room), np.empty((2, room))
-    best, best_cells = np.empty(room, np.uint32), np.empty(room, np.uint64)
-    written = 0
+    best = Best(np.empty(room), np.empty(room, np.uint32), np.empty(room, np.uint64), np.empty(room, np.int64))
+    no_votes, written = np.zeros_like(votes_by_length), 0
     while row < last and written + keep <= len(out.item):
-        begin, end = uint64(visits.starts[row - visits.first]), uint64(visits.starts[row - visits.first + 1])
+        begin, end = visits.starts[row - visits.first], visits.starts[row - visits.first + 1]
+        positions, ahead = visits.positions[begin:], work[row] // max(end - begin, 1) * packed.itemsize
         # A cell holds the votes above the number of users, so that one addition counts both.
         user_bits = _bit_length(end - begin)
-        both_fit = user_bits + _bit_length(uint64(item_votes[row])) <= 64
+        both_fit = user_bits + _bit_length(item_votes[row]) <= 64
         low_bits, one_user = (uint64(user_bits), ONE) if both_fit else (uint64(0), uint64(0))
-
-        heavy = work[row] > size
-        if heavy:
-            _add_all(visits, begin, end, votes_by_length, low_bits, one_user, cells)
-            found = uint64(size)
-        else:
-            found = _add_and_list(visits, begin, end, votes_by_length, low_bits, one_user, cells, touched)
+        _add(packed, positions, end - begin, ahead, votes_by_length, low_bits, one_user, cells)
         cells[row] = 0
 
-        held, floor = uint64(0), 0.0
-        row_shift, row_offset = shift[row], offset[row]
-        for place in range(found):
-            candidate = uint64(place) if heavy else uint64(touched[place])
-            cell = cells[candidate]
-            cells[candidate] = 0
-            above, below = np.int64(cell >> low_bits) * unit + row_shift, scale[candidate] + row_offset
-            if (above >= floor * below) & (cell != 0) & (candidate < items):
-                ratios[held], best[held], best_cells[held] = _rounded(above / below), candidate, cell
-                held += ONE
-                if held == room:
-                    floor = _keep_best(ratios, best, best_cells, np.int64(held), keep, scratch) * (1 - 1e-9)
-                    held = uint64(keep)
-        if held > keep:
-            _keep_best(ratios, best, best_cells, np.int64(held), keep, scratch)
-            held = uint64(keep)
+        # A heavy row is swept whole; a light one is read back through its own histories.
+        found = size if 2 * work[row] > size else _list_items(packed, positions, end - begin, touched)
+        held = _collect(cells, touched, found, items, low_bits, unit, shift[row], scale, offset[row], keep, best)
 
         if not both_fit:
-            _add_all(visits, begin, end, np.zeros_like(votes_by_length), low_bits, ONE, cells)
+            _add(packed, positions, end - begin, ahead, no_votes, low_bits, ONE, cells)
         for place in range(held):
-            out.item[written], out.candidate[written] = row, best[place]
-            out.votes[written] = best_cells[place] >> low_bits
-            out.users[written] = best_cells[place] & ((ONE << low_bits) - ONE) if both_fit else cells[best[place]]
+            candidate, cell = best.candidates[place], best.cells[place]
+            out.item[written], out.candidate[written], out.votes[written] = row, candidate, cell >> low_bits
+            out.users[written] = cell & ((ONE << low_bits) - ONE) if both_fit else cells[candidate]
             written += 1
         if not both_fit:
             cells[:] = 0
@@ -152,92 +141,115 @@ def count_rows(
     return row, written
 
 
-@kernel
-def _add_all(
-    visits: Visits, begin: int, end: int, votes_by_length: np.ndarray, low_bits: int, one_user: int, cells: np.ndarray
+@lean_kernel
+def _add(
+    packed: np.ndarray,
+    positions: np.ndarray,
+    visits: int,
+    history_bytes: int,
+    votes_by_length: np.ndarray,
+    low_bits: int,
+    one_user: int,
+    cells: np.ndarray,
 ) -> None:
-    packed, positions = visits.packed, visits.positions
-    for visit in range(begin, end):
-        position = _next_history(packed, positions, uint64(visit))
+    # Waiting for histories to arrive from memory would take as long as counting them, so fetch later ones early.
+    lines, per_line = min(history_bytes // 64 + 2, 14), 64 // packed.itemsize
+    look_ahead = 3 if lines > 4 else 8
+    for visit in range(visits):
+        later = positions[min(visit + look_ahead, len(positions) - 1)]
+        for line in range(lines):
+            prefetch(packed, later + line * per_line)
+        position = uint64(positions[visit])
         step = uint64(votes_by_length[packed[position]]) << low_bits | one_user
         for place in range(position + ONE, position + ONE + packed[position]):
             cells[packed[place]] += step
 
 
-@kernel
-def _add_and_list(
-    visits: Visits,
-    begin: int,
-    end: int,
-    votes_by_length: np.ndarray,
-    low_bits: int,
-    one_user: int,
+@lean_kernel
+def _list_items(packed: np.ndarray, positions: np.ndarray, visits: int, touched: np.ndarray) -> int:
+    found = uint64(0)
+    for visit in range(visits):
+        position = uint64(positions[visit])
+        for place in range(position + ONE, position + ONE + packed[position]):
+            touched[found] = packed[place]
+            found += ONE
+    return int(np.int64(found))
+
+
+@lean_kernel
+def _collect(
     cells: np.ndarray,
     touched: np.ndarray,
-) -> uint64:
-    packed, positions = visits.packed, visits.positions
-    found = uint64(0)
-    for visit in range(begin, end):
-        position = _next_history(packed, positions, uint64(visit))
-        step = uint64(votes_by_length[packed[position]]) << low_bits | one_user
-        for place in range(position + ONE, position + ONE + packed[position]):
-            candidate = packed[place]
-            touched[found] = candidate
-            found += uint64(cells[candidate] == 0)
-            cells[candidate] += step
-    return found
+    found: int,
+    items: int,
+    low_bits: int,
+    unit: float,
+    shift: float,
+    scale: np.ndarray,
+    offset: float,
+    keep: int,
+    best: Best,
+) -> int:
+    """Empty the cells, leaving the `keep` with the largest ratio in `best`. Returns how many there are."""
+    is_sweep, held, floor = found == len(cells), 0, 0.0
+    for place in range(uint64(found)):
+        candidate = uint64(place) if is_sweep else uint64(touched[place])
+        cell = cells[candidate]
+        cells[candidate] = 0
+        above, below = np.int64(cell >> low_bits) * unit + shift, scale[candidate] + offset
+        if (above >= floor * below) & (cell != 0) & (candidate < uint64(items)):
+            best.ratios[held], best.candidates[held], best.cells[held] = _rounded(above / below), candidate, cell
+            held += 1
+            if held == len(best.ratios):
+                held, floor = keep, _keep_best(best, held, keep) * (1 - 1e-9)
+    if held > keep:
+        _keep_best(best, held, keep)
+    return min(held, keep)
 
 
-@inlined
-def _next_history(packed: np.ndarray, positions: np.ndarray, visit: uint64) -> uint64:
-    """Each history is a cache miss, so start fetching a later one."""
-    ahead = uint64(positions[min(visit + _LOOK_AHEAD, uint64(len(positions)) - ONE)])
-    prefetch(packed, ahead)
-    prefetch(packed, ahead + uint64(16))
-    return uint64(positions[visit])
-
-
-@kernel
-def _keep_best(
-    ratios: np.ndarray, best: np.ndarray, best_cells: np.ndarray, held: int, keep: int, scratch: np.ndarray
-) -> float:
+@lean_kernel
+def _keep_best(best: Best, held: int, keep: int) -> float:
     """Move the `keep` largest ratios to the front, ties to the smaller index, and return the least of them."""
-    scratch[0, :held] = ratios[:held]
-    cut = _kth_largest(scratch, held, keep)
-    above, tied = 0, 0
-    for place in range(held):
-        above += ratios[place] > cut
-        scratch[0, tied] = -np.float64(best[place])
-        tied += ratios[place] == cut
-    last_tied = -_kth_largest(scratch, tied, keep - above)
+    ratios, candidates, cells, scratch = best
+    # Positive floats sort as their bits do.
+    bits = ratios.view(np.int64)
+    cut, at_least = _kth_largest(bits[:held], keep)
+    last_tied = 1 << 32
+    if at_least > keep:
+        tied = 0
+        for place in range(held):
+            if bits[place] == cut:
+                scratch[tied] = -np.int64(candidates[place])
+                tied += 1
+        last_tied = -_kth_largest(scratch[:tied], keep - at_least + tied)[0]
     kept = uint64(0)
     for place in range(held):
-        ratio, candidate = ratios[place], best[place]
-        ratios[kept], best[kept], best_cells[kept] = ratio, candidate, best_cells[place]
+        ratio, candidate = bits[place], candidates[place]
+        bits[kept], candidates[kept], cells[kept] = ratio, candidate, cells[place]
         kept += uint64((ratio > cut) | ((ratio == cut) & (candidate <= last_tied)))
-    return cut
+    scratch[0] = cut
+    return scratch.view(np.float64)[0]
 
 
-@kernel
-def _kth_largest(scratch: np.ndarray, size: Any, k: Any) -> float:
-    """Quickselect on `scratch[0, :size]`, with no branch to mispredict."""
-    values, other = scratch[0], scratch[1]
-    while True:
-        a, b, c = values[0], values[size // 2], values[size - 1]
-        pivot = max(min(a, b), min(max(a, b), c))
-        larger, smaller = uint64(0), uint64(0)
-        for place in range(uint64(size)):
+@lean_kernel
+def _kth_largest(values: np.ndarray, k: int) -> tuple[int, int]:
+    """The k-th largest value, and how many are at least that. Bisects with passes that only count, which vectorise."""
+    low, high, at_least = values[0], values[0], len(values)
+    for place in range(len(values)):
+        low, high = min(low, values[place]), max(high, values[place])
+    while low < high and at_least > k:
+        middle, above = low + (high - low) // 2, 0
+        next_up, next_down = high, low
+        for place in range(len(values)):
             value = values[place]
-            values[larger], other[smaller] = value, value
-            larger += uint64(value > pivot)
-            smaller += uint64(value < pivot)
-        at_least = size - np.int64(smaller)
-        if k <= np.int64(larger):
-            size = np.int64(larger)
-        elif k <= at_least:
-            return pivot
+            above += value > middle
+            next_up = min(next_up, value if value > middle else high)
+            next_down = max(next_down, low if value > middle else value)
+        if above >= k:
+            low, at_least = next_up, above
         else:
-            values, other, size, k = other, values, np.int64(smaller), k - at_least
+            high = next_down
+    return low, at_least
 
 
 @inlined
@@ -247,9 +259,9 @@ def _rounded(ratio: float) -> float:
 
 
 @kernel
-def _bit_length(number: uint64) -> int:
+def _bit_length(number: int) -> int:
     bits = 0
     while number:
-        number >>= ONE
+        number >>= 1
         bits += 1
     return bits

@@ -90,6 +90,11 @@ class ShippedCounter(BlockCounter):
             renumber(packed, np.argsort(order).astype(np.uint32))
             starts = np.concatenate([[0], np.cumsum(users[order])])
             find_visits(packed, 0, starts, shipment.allocate("positions", self.interactions, np.uint32))
+            # Counting is bound by memory traffic, which narrower indices halve.
+            if max(len(ids), len(self.users_by_length)) <= 2**16:
+                wide = Shipment({"packed": shipment.files["packed"]})
+                shipment.allocate("packed", self.packed_size, np.uint16)[:] = packed
+                wide.delete()
             self._packing = ids.take(order), users[order], shipment, self.workspace.ship(shipment.add(starts=starts))
         return self._packing
 

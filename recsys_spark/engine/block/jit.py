@@ -19,6 +19,11 @@ def kernel(function: Callable[..., Any]) -> Any:
     return numba.njit(cache=_CAN_CACHE, nogil=True, error_model="numpy")(function)
 
 
+def lean_kernel(function: Callable[..., Any]) -> Any:
+    """Allocates nothing, so it can do without reference counts, which would cost more than its inner loops."""
+    return numba.njit(cache=_CAN_CACHE, nogil=True, error_model="numpy", _nrt=False)(function)
+
+
 def inlined(function: Callable[..., Any]) -> Any:
     """For helpers of inner loops, where a call would cost a reference count for each array."""
     return numba.njit(inline="always")(function)
@@ -38,4 +43,12 @@ def _prefetch(_typing: Any, array: Any, position: Any) -> Any:
     return numba.void(array, position), generate
 
 
+def _reinterpret(result: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(result))
+
+    return intrinsic(lambda _typing, number: (result(number), generate))
+
+
 prefetch: Any = intrinsic(_prefetch)
+bits_of, float_of = _reinterpret(numba.int32), _reinterpret(numba.float32)

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint64
 
-from recsys_spark.engine.block.jit import inlined, kernel, prefetch
+from recsys_spark.engine.block.jit import inlined, kernel, lean_kernel, prefetch
+from recsys_spark.engine.block.ranking import EMPTY, item_of, offer, ranked, score_of
 
-_LOOK_AHEAD = 4
+_LOOK_AHEAD = 3
 
 
 class Histories(NamedTuple):
@@ -46,150 +47,86 @@ class Factors(NamedTuple):
     candidate: np.ndarray
 
 
-class Lists(NamedTuple):
-    """Row u holds `sizes[u]` items, best first."""
+class Scratch(NamedTuple):
+    """`sums` is zero between users."""
 
-    sizes: np.ndarray
-    items: np.ndarray
-    scores: np.ndarray
-    personal: np.ndarray
+    f: np.ndarray
+    sums: np.ndarray
+    marks: np.ndarray
 
     @staticmethod
-    def empty(rows: int, k: int) -> "Lists":
-        shape = rows, k
-        return Lists(
-            np.zeros(rows, np.int32), np.empty(shape, np.int32), np.empty(shape, np.float32), np.empty(shape, np.int32)
-        )
+    def make(items: int, rank: int) -> "Scratch":
+        return Scratch(np.zeros(rank), np.zeros(items), np.zeros(items, np.int64))
 
 
-@kernel
+@lean_kernel
 def top_k(
     users: np.ndarray,
     histories: Histories,
     barred: Barred,
     shard: Shard,
     factors: Factors,
-    eligible: np.ndarray,
     category: np.ndarray,
     per_category: int,
-    sums: np.ndarray,
-    marks: np.ndarray,
+    scratch: Scratch,
     stamp: int,
-    lists: Lists,
+    lists: np.ndarray,
 ) -> None:
-    """Merge one shard's best items into the lists of `users`.
-
-    `sums` is zero before and after. `marks` holds nothing above `stamp`, and gains one new stamp per user.
-    """
+    """Merge one shard's best items into the ranked `lists` of `users`. Each user takes a new stamp above `stamp`."""
     starts, keys, x = histories
     offsets, candidates, weights, order, lowest, highest, least_index = shard
     constants, history_factors, candidate_factors = factors
-    sizes, best_items, best_scores, best_personal = lists
+    f, sums, marks = scratch
     if len(order) == 0:
         return
-    k, rank = best_items.shape[1], len(constants)
-    f = np.empty(rank)
     for user in users:
         stamp += 1
-        for place in range(barred.starts[user], barred.starts[user + 1]):
-            if barred.items[place] >= 0:
-                marks[barred.items[place]] = stamp
-
-        for r in range(rank):
+        best, own_barred = lists[user], barred.items[barred.starts[user] : barred.starts[user + 1]]
+        for r in range(len(f)):
             f[r] = constants[r]
         for place in range(starts[user], starts[user + 1]):
-            ahead = max(keys[min(place + _LOOK_AHEAD, len(keys) - 1)], 0)
-            prefetch(offsets, max(keys[min(place + 2 * _LOOK_AHEAD, len(keys) - 1)], 0))
-            for line in range(0, 64, 16):
-                prefetch(candidates, offsets[ahead] + line)
-                prefetch(weights, offsets[ahead] + line)
+            _fetch_ahead(shard, keys, place)
             key = keys[place]
             if key >= 0:
                 strength = np.float64(x[place]) if len(x) else 1.0
-                for r in range(rank):
+                for r in range(len(f)):
                     f[r] += strength * history_factors[key, r]
                 for entry in range(uint64(offsets[key]), uint64(offsets[key + 1])):
                     sums[candidates[entry]] += strength * weights[entry]
+        for item in own_barred:
+            if item >= 0:
+                sums[item] = 0.0
 
-        # A positive sum at or below `hopeless` cannot reach the list with any background, nor can that item's
-        # background alone, so the item needs no mark.
+        # Rare items come last and have the largest weights, so going backwards raises the bar soonest.
         ceiling = _bound(f, lowest, highest, 0)
-        size = sizes[user]
-        worst = best_scores[user, k - 1] if size == k else np.float32(-np.inf)
-        hopeless = _hopeless(worst, ceiling)
-        for place in range(starts[user], starts[user + 1]):
+        for place in range(starts[user + 1] - 1, starts[user] - 1, -1):
             key = keys[place]
-            if key < 0:
-                continue
-            for entry in range(uint64(offsets[key]), uint64(offsets[key + 1])):
+            hopeless = _hopeless(score_of(best[-1]), ceiling)
+            for entry in range(uint64(offsets[max(key, 0)]), uint64(offsets[key + 1])):
                 item = candidates[entry]
                 total = sums[item]
                 sums[item] = 0.0
                 if (total > hopeless) | (total < 0):
-                    score = np.float32(total + _dot(f, candidate_factors, item))
-                    if (score >= worst or total < 0) and marks[item] != stamp and eligible[item]:
+                    if total < 0:
                         marks[item] = stamp
-                        size = offer(
-                            best_items, best_scores, best_personal, user, size, item, score, 1, category, per_category
-                        )
-                        if size == k:
-                            worst = best_scores[user, k - 1]
-                            hopeless = _hopeless(worst, ceiling)
+                    offered = ranked(total + _dot(f, candidate_factors, item), item, 1)
+                    if offered > best[-1]:
+                        offer(best, offered, category, per_category)
+                        hopeless = _hopeless(score_of(best[-1]), ceiling)
 
-        # Items that the history did not touch, until none that is left could enter.
+        # Items that the history did not touch, until none that is left could enter. One with a positive sum needs no
+        # mark unless it is in the list: it has failed with a higher score than it could have here.
         for position in range(len(order)):
-            if size == k:
-                most, worst = np.float32(_bound(f, lowest, highest, position)), best_scores[user, k - 1]
-                if most < worst or (most == worst and least_index[position] > best_items[user, k - 1]):
-                    break
+            if ranked(_bound(f, lowest, highest, position), least_index[position], 0) < best[-1]:
+                break
+            if position == 0:
+                _mark(marks, stamp, own_barred, best)
             item = order[position]
             if marks[item] != stamp:
-                score = np.float32(_dot(f, candidate_factors, item))
-                size = offer(best_items, best_scores, best_personal, user, size, item, score, 0, category, per_category)
-        sizes[user] = size
+                offer(best, ranked(_dot(f, candidate_factors, item), item, 0), category, per_category)
 
 
-@inlined
-def offer(
-    items: np.ndarray,
-    scores: np.ndarray,
-    notes: np.ndarray,
-    row: int,
-    size: int,
-    item: int,
-    score: float,
-    note: int,
-    category: np.ndarray,
-    per_category: int,
-) -> int:
-    """Put an item in a sorted list if it belongs there, and return the list's size.
-
-    It takes the place of its category's worst if that is full, which gives the same list in any order of offers.
-    """
-    place = min(size, items.shape[1] - 1)
-    if per_category and category[item] >= 0:
-        same, last_same = 0, 0
-        for other in range(size):
-            if category[items[row, other]] == category[item]:
-                same, last_same = same + 1, other
-        if same >= per_category:
-            place = last_same
-    if place == size or score > scores[row, place] or (score == scores[row, place] and item < items[row, place]):
-        size += place == size
-        while place > 0 and (
-            score > scores[row, place - 1] or (score == scores[row, place - 1] and item < items[row, place - 1])
-        ):
-            items[row, place], scores[row, place], notes[row, place] = (
-                items[row, place - 1],
-                scores[row, place - 1],
-                notes[row, place - 1],
-            )
-            place -= 1
-        items[row, place], scores[row, place], notes[row, place] = item, score, note
-    return size
-
-
-@kernel
+@lean_kernel
 def best_neighbours(
     item: np.ndarray,
     candidate: np.ndarray,
@@ -200,22 +137,23 @@ def best_neighbours(
     eligible: np.ndarray,
     category: np.ndarray,
     per_category: int,
-    lists: Lists,
+    lists: np.ndarray,
+    pair_counts: np.ndarray,
 ) -> None:
-    """Merge a batch of weights into each item's list. The lists' last array takes the pair counts."""
-    sizes, items, scores, notes = lists
+    """Merge a batch of weights into each item's ranked list, keeping `pair_counts` in step."""
     history, candidate_factors = factors.history, factors.candidate
-    k = items.shape[1]
     for entry in range(len(item)):
         j, i = item[entry], candidate[entry]
         # No count means that the pair does not come from users, so it gives nothing away.
         if (users[entry] >= min_users or users[entry] == 0) and weight[entry] > 0 and i != j:
-            total = np.float64(weight[entry])
-            for r in range(history.shape[1]):
-                total += history[j, r] * candidate_factors[i, r]
-            score = np.float32(total)
-            if (sizes[j] < k or score >= scores[j, k - 1]) and eligible[i]:
-                sizes[j] = offer(items, scores, notes, j, sizes[j], i, score, users[entry], category, per_category)
+            offered = ranked(weight[entry] + _dot(history[j], candidate_factors, i), i, 1)
+            if offered > lists[j, -1] and eligible[i]:
+                place = offer(lists[j], offered, category, per_category)
+                while place >= 0 and lists[j, place] != offered:
+                    pair_counts[j, place] = pair_counts[j, place - 1]
+                    place -= 1
+                if place >= 0:
+                    pair_counts[j, place] = users[entry]
 
 
 @kernel
@@ -266,6 +204,27 @@ def place_entries(
 
 
 @inlined
+def _fetch_ahead(shard: Shard, keys: np.ndarray, place: int) -> None:
+    """Each row of weights is a cache miss, and so is its offset."""
+    last = len(keys) - 1
+    prefetch(shard.offsets, max(keys[min(place + 3 * _LOOK_AHEAD, last)], 0))
+    row = shard.offsets[max(keys[min(place + _LOOK_AHEAD, last)], 0)]
+    for line in range(0, 112, 16):
+        prefetch(shard.candidates, row + line)
+        prefetch(shard.weights, row + line)
+
+
+@inlined
+def _mark(marks: np.ndarray, stamp: int, barred: np.ndarray, best: np.ndarray) -> None:
+    for item in barred:
+        if item >= 0:
+            marks[item] = stamp
+    for entry in best:
+        if entry != EMPTY:
+            marks[item_of(entry)] = stamp
+
+
+@inlined
 def _dot(f: np.ndarray, candidate_factors: np.ndarray, item: int) -> float:
     total = 0.0
     for r in range(len(f)):
@@ -283,5 +242,5 @@ def _bound(f: np.ndarray, lowest: np.ndarray, highest: np.ndarray, position: int
 
 @inlined
 def _hopeless(worst: float, ceiling: float) -> float:
-    """The margin covers rounding to float32, by which a smaller sum could still tie."""
+    """No positive sum up to this can enter the list. The margin covers rounding, by which one could still tie."""
     return max(worst - ceiling - 2e-7 * (abs(worst) + abs(ceiling)), 0.0)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from recsys_spark.engine.block.packing import PackedScores, pack_scores
-from recsys_spark.engine.block.score_kernels import Barred, Factors, Histories, Lists, Shard, sort_histories, top_k
+from recsys_spark.engine.block.ranking import Lists, empty_entries
+from recsys_spark.engine.block.score_kernels import Barred, Factors, Histories, Scratch, Shard, sort_histories, top_k
 from recsys_spark.engine.shape import Scores, Selection
 from recsys_spark.engine.shipping import Shipment
 
@@ -42,34 +43,35 @@ class Scorer:
     def __init__(self, model: PackedModel) -> None:
         self.model = model
         selection = model.selection.open()
-        self.items, self._eligible, self._category = selection["items"], selection["eligible"], selection["category"]
+        self.items, self._category = selection["items"], selection["category"]
         self._personal, self._fallback = _OpenScores(model.personal), _OpenScores(model.fallback)
         self.keys, self.segments = self._personal.keys, self._fallback.keys
-        self._sums, self._marks, self._stamp = np.zeros(len(self.items)), np.zeros(len(self.items), np.int64), 0
-        self._longest = _longest_list(self._eligible, self._category, model.per_category)
+        self._stamp = 0
+        self._longest = _longest_list(selection["eligible"], self._category, model.per_category)
 
     def lists(self, histories: Histories, barred: Barred, segments: np.ndarray, k: int) -> Lists:
         """`segments` holds each user's index among the fallback's keys, or -1. Sorts `histories` in place."""
         users = len(segments)
         # A list that could never fill would have every user walk the whole catalogue.
-        lists = Lists.empty(users, max(min(k, self._longest), 1))
+        entries = empty_entries(users, max(min(k, self._longest), 1))
         sort_histories(histories)
         known_before = np.concatenate([[0], np.cumsum(histories.keys >= 0)])[histories.starts]
         is_known = known_before[1:] > known_before[:-1]
-        self._merge(self._personal, np.flatnonzero(is_known), histories, barred, lists)
+        self._merge(self._personal, np.flatnonzero(is_known), histories, barred, entries)
         if not is_known.all():
             by_segment = Histories(np.arange(users + 1), segments.copy(), NO_WEIGHTS)
-            self._merge(self._fallback, np.flatnonzero(~is_known), by_segment, barred, lists)
-            lists.personal[~is_known] = 0
+            self._merge(self._fallback, np.flatnonzero(~is_known), by_segment, barred, entries)
+        lists = Lists.unpack(entries)
+        lists.personal[~is_known] = 0
         return lists
 
     def _merge(
-        self, scores: "_OpenScores", users: np.ndarray, histories: Histories, barred: Barred, lists: Lists
+        self, scores: "_OpenScores", users: np.ndarray, histories: Histories, barred: Barred, entries: np.ndarray
     ) -> None:
-        rules = self._eligible, self._category, self.model.per_category
+        rules = self._category, self.model.per_category
         for number in range(len(scores.shards)):
             shard = scores.shard(number)
-            top_k(users, histories, barred, shard, scores.factors, *rules, self._sums, self._marks, self._stamp, lists)
+            top_k(users, histories, barred, shard, scores.factors, *rules, scores.scratch, self._stamp, entries)
             self._stamp += len(users)
 
 
@@ -78,6 +80,7 @@ class _OpenScores:
         common = packed.common.open()
         self.keys = common.pop("keys")
         self.factors = Factors(**common)
+        self.scratch = Scratch.make(*self.factors.candidate.shape)
         self.shards = packed.shards
         self._mapped: dict[int, Shard] = {}
 
