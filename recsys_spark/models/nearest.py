@@ -1,8 +1,8 @@
 """The exact nearest neighbours of item vectors, found in blocks of items on the executors.
 
-Sparse vectors meet through the postings of their rarer words. A word that many items have would make every pair meet,
-so it has no postings: each item carries the norm of its common words, which bounds what they can add to any pair, and
-they are summed only for the pairs that could then still be kept. Dense vectors are compared pair by pair, in tiles.
+Sparse vectors meet through the postings of their words. The commonest words would make every pair meet, and carry
+little weight, so an item defers them: their norm bounds what they can add to any pair, and they are summed only for
+the pairs that could then still be kept. Dense vectors are compared pair by pair, in tiles.
 """
 
 from collections.abc import Iterator
@@ -15,12 +15,12 @@ import scipy.sparse as sp
 
 from recsys_spark.engine.shape import WEIGHTS
 from recsys_spark.engine.shipping import Shipment
-from recsys_spark.models.nearest_kernels import Sparse, dense_nearest, sparse_nearest, unpack_keys
+from recsys_spark.models.nearest_kernels import COMMON_WORDS, Sparse, dense_nearest, sparse_nearest, unpack_keys
 
 if TYPE_CHECKING:
     from recsys_spark.engine.workspace import Workspace
 
-_COMMON_SHARE = 0.04
+_DEFERRED_SHARE = 0.25
 _CELLS_AT_ONCE = 1 << 22
 _KEPT_AT_ONCE = 1 << 20
 _LEAST_ROWS_PER_TASK, _MOST_ROWS_PER_TASK = 2_000, 25_000
@@ -28,10 +28,7 @@ _LEAST_ROWS_PER_TASK, _MOST_ROWS_PER_TASK = 2_000, 25_000
 
 @dataclass(frozen=True)
 class Search:
-    """`split` is the number of common words, or None for dense vectors."""
-
     arrays: Shipment
-    split: int | None
     cosine: bool
     p: float
     keep: int
@@ -40,13 +37,12 @@ class Search:
     def prepare(vectors: Any, candidates: np.ndarray, cosine: bool, p: float, keep: int) -> "Search":
         """`vectors` is a dense array, or a sparse matrix with no negative value. `candidates` marks rows."""
         if sp.issparse(vectors):
-            arrays, split = _index(vectors, candidates, cosine, p)
-            return Search(Shipment().add(**arrays._asdict()), split, cosine, p, keep)
+            return Search(Shipment().add(**_index(vectors, candidates, cosine, p)._asdict()), cosine, p, keep)
         vectors = vectors.astype(np.float64)
         if cosine:
             vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-300)
         dense = Shipment().add(vectors=vectors, squares=(vectors**2).sum(axis=1), candidates=np.flatnonzero(candidates))
-        return Search(dense, None, cosine, p, keep)
+        return Search(dense, cosine, p, keep)
 
     def weights(self, rows: np.ndarray) -> Iterator[pa.RecordBatch]:
         """The cosine, if positive, or 1 / (1 + distance), for the nearest candidates of each of `rows`."""
@@ -54,10 +50,10 @@ class Search:
         for first in range(0, len(rows), step):
             chunk = rows[first : first + step]
             heaps = np.zeros((len(chunk), self.keep), np.int64)
-            if self.split is None:
+            if "vectors" in arrays:
                 self._search_dense(chunk, heaps, **arrays)
             else:
-                sparse_nearest(chunk, Sparse(**arrays), self.split, self.cosine, self.p, heaps)
+                sparse_nearest(chunk, Sparse(**arrays), _DEFERRED_SHARE, self.cosine, self.p, heaps)
             items = np.repeat(chunk.astype(np.int32), np.count_nonzero(heaps, axis=1))
             yield pa.record_batch([items, *unpack_keys(heaps[heaps > 0]), np.zeros_like(items)], schema=WEIGHTS)
 
@@ -80,12 +76,11 @@ class Search:
             dense_nearest(rows[tile], candidates, vectors, squares, dots, self.cosine, self.p, heaps[tile])
 
 
-def _index(vectors: Any, candidates: np.ndarray, cosine: bool, p: float) -> tuple[Sparse, int]:
+def _index(vectors: Any, candidates: np.ndarray, cosine: bool, p: float) -> Sparse:
     rows = sp.csr_matrix(vectors, dtype=np.float64, copy=True)
     rows.eliminate_zeros()
     holders = np.bincount(rows.indices, minlength=rows.shape[1])
     rows = rows[:, np.argsort(-holders, kind="stable")].sorted_indices()
-    split = int(np.count_nonzero(holders > _COMMON_SHARE * np.count_nonzero(np.diff(rows.indptr))))
     owners = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
 
     def totals(values: np.ndarray) -> np.ndarray:
@@ -95,13 +90,15 @@ def _index(vectors: Any, candidates: np.ndarray, cosine: bool, p: float) -> tupl
         rows.data /= np.sqrt(totals(rows.data**2))[owners]
     # A power that overflows only loosens the bounds.
     with np.errstate(over="ignore"):
-        powers, is_common = rows.data**p, rows.indices < split
+        powers, is_common = rows.data**p, rows.indices < COMMON_WORDS
         common, rare = totals(np.where(is_common, powers, 0)), totals(np.where(is_common, 0, powers))
         size = common + rare
-    listed = ~is_common & candidates[owners]
+    masks = np.zeros(rows.shape[0], np.uint64)
+    np.add.at(masks, owners[is_common], np.uint64(1) << rows.indices[is_common].astype(np.uint64))
+    listed = candidates[owners]
     postings = sp.csc_matrix((rows.data[listed], (owners[listed], rows.indices[listed])), rows.shape)
     order = np.argsort(-common if cosine else rare, kind="stable")
-    space = Sparse(
+    return Sparse(
         rows.indptr.astype(np.int64),
         rows.indices.astype(np.uint32),
         rows.data,
@@ -110,7 +107,7 @@ def _index(vectors: Any, candidates: np.ndarray, cosine: bool, p: float) -> tupl
         postings.data,
         size,
         common ** (1 / p),
+        masks,
         rare,
         order[candidates[order]].astype(np.uint32),
     )
-    return space, split
