@@ -161,7 +161,7 @@ def open_study(
     held_out: Events | None = None,
     spare_test: bool = False,
 ) -> Iterator[Study]:
-    """`held_out` stands in for a split. With `spare_test` the study is on validation events, and never sees the test."""
+    """`held_out` stands in for a split. With `spare_test` the study is of validation events, not of the test."""
     whole = sandbox.read(events, settings, None)
     if held_out is not None:
         split = given_split(whole, sandbox.read(held_out, settings, None))
