@@ -33,7 +33,7 @@ def render_report(study: Study, models: Mapping[str, Settings], comparison: Comp
     """`comparison` must be the study's latest run. The charts of settings cost a further fit for each point."""
     samples = _samples(study, list(models))
     automatic = {kind().name: _automatic_smoothing(study, kind()) for kind in (Multinomial, Bernoulli)}
-    by_smoothing = {
+    by_smoothing: dict[str, list[Model]] = {
         kind().name: [kind(smoothing=automatic[kind().name] * factor) for factor in _SMOOTHING.values()]
         for kind in (Multinomial, Bernoulli)
     }
