@@ -66,9 +66,11 @@ def purge(spark: SparkSession, state: State) -> None:
     }
     for target in filter(None, [state.delta.get("recommendations"), *state.former_delta]):
         if table := _our_table(spark, target, state):
-            if target in state.former_delta:
-                table.delete(is_forgotten(F.col("user"), state))
-            with sql_properties(spark, at_once):
+            # These are commits too, and readers learn the run from the latest one.
+            run_id = table.history(1).collect()[0]["userMetadata"] or ""
+            with sql_properties(spark, at_once | {"spark.databricks.delta.commitInfo.userMetadata": run_id}):
+                if target in state.former_delta:
+                    table.delete(is_forgotten(F.col("user"), state))
                 table.vacuum(0)
 
 
