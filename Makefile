@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: help setup run test test-slow lint format lock
+.PHONY: help setup run test test-slow lint format docs lock
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*##' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 14
@@ -32,6 +32,9 @@ lint: setup ## Check style and types
 format: setup ## Format the code
 	$(BIN)/ruff check --fix --quiet .
 	$(BIN)/ruff format .
+
+docs: setup ## Write the settings page again
+	$(BIN)/python docs/make_settings.py > docs/settings.md
 
 lock: setup ## Pin the dependencies again
 	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.10 \

@@ -12,7 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-# One row per kept pair. `item` is j, the history item; `users` is how many have both, or 0 if that is not kept.
+from recsys_spark.errors import RefusedError
+
+# One row per kept pair. `item` is j, the history item; `users` is how many have both. It is 0 for a pair that was
+# not learnt from users, and so may always be shown, and NOBODY for one that was, although no user has both.
+NOBODY = -1
 WEIGHTS = pa.schema([("item", pa.int32()), ("candidate", pa.int32()), ("weight", pa.float32()), ("users", pa.int32())])
 PERSONAL, FALLBACK = "personal", "fallback"
 
@@ -108,6 +112,12 @@ class Selection:
         return Selection(items, np.ones(len(items), bool), np.full(len(items), -1, np.int32), 0, False, k)
 
 
+def require_finite(*arrays: np.ndarray) -> None:
+    """Scoring would pass over a NaN in silence, and give lists that look sound."""
+    if not all(np.isfinite(array).all() for array in arrays):
+        raise RefusedError("The model holds values that are not finite. Try a stronger smoothing or penalty.")
+
+
 def indices_of(ids: pa.Array | pa.ChunkedArray, dictionary: pa.Array) -> np.ndarray:
     """Each id's position in `dictionary`, or -1."""
     if len(ids) == 0:
@@ -120,6 +130,7 @@ def indices_of(ids: pa.Array | pa.ChunkedArray, dictionary: pa.Array) -> np.ndar
 
 def list_starts(lists: pa.Array) -> np.ndarray:
     """Where each list begins among the flattened values, and where the last ends. Null lists are empty."""
-    starts = np.zeros(len(lists) + 1, np.int64)
-    np.cumsum(np.asarray(pc.list_value_length(lists).fill_null(0)), out=starts[1:])
-    return starts
+    if isinstance(lists, pa.ChunkedArray) or lists.null_count or not len(lists):
+        return np.concatenate([[0], np.cumsum(np.asarray(pc.list_value_length(lists).fill_null(0), np.int64))])
+    offsets = np.asarray(lists.offsets, np.int64)
+    return offsets - offsets[0]

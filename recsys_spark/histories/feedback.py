@@ -53,7 +53,7 @@ def judge(log: Log, feedback: FeedbackSettings, history: HistorySettings, partit
     if history.window_days:
         counts &= log.within(history.window_days, "history.window_days")
         rules.append(f"only the last {history.window_days:g} days count")
-    recent = counts & log.within(history.recent_days, "") if log.has("timestamp") else counts
+    recent = counts & log.is_recent(history.recent_days)
     weight = _weight(log, feedback, history)
     segment = F.lit(None)
     if log.has("segment"):

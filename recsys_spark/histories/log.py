@@ -10,6 +10,7 @@ from recsys_spark.errors import InputError
 
 OPTIONAL_COLUMNS = ("timestamp", "rating", "quantity", "event", "basket", "segment")
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+_CLOCK_SLACK = timedelta(days=2)
 
 
 @dataclass(frozen=True)
@@ -45,12 +46,26 @@ class Log:
     def cutoff(self, needed_by: str) -> datetime:
         if not self.newest:
             raise InputError(f"{needed_by} needs timestamps, and the log has none. Name the column in input.timestamp.")
+        if not self.as_of and self.newest > datetime.now(timezone.utc) + _CLOCK_SLACK:
+            raise InputError(
+                f"{needed_by} would count back from the newest event, which is in the future, at "
+                f"{self.newest:%Y-%m-%d %H:%M}. Give the cut-off with --as-of."
+            )
         return self.as_of or self.newest
 
     def within(self, days: float, needed_by: str) -> Column:
         """Whether an event lies in the last `days` before the cut-off. Events with no time always do."""
-        start = instant(self.cutoff(needed_by) - timedelta(days=days))
-        return F.col("timestamp").isNull() | (F.col("timestamp") >= start)
+        return _since(self.cutoff(needed_by) - timedelta(days=days))
+
+    def is_recent(self, days: float) -> Column:
+        """Like `within`, but for any log: one event with a wrong year must not make all the others old."""
+        if not self.newest:
+            return F.lit(True)
+        return _since(min(self.as_of or self.newest, datetime.now(timezone.utc) + _CLOCK_SLACK) - timedelta(days=days))
+
+
+def _since(start: datetime) -> Column:
+    return F.col("timestamp").isNull() | (F.col("timestamp") >= instant(start))
 
 
 def instant(moment: datetime) -> Column:

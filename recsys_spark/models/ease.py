@@ -15,7 +15,7 @@ import pyarrow as pa
 from pydantic import Field
 
 from recsys_spark.engine.counts import ItemCounts, PairFormula, Ratio
-from recsys_spark.engine.shape import WEIGHTS, Background
+from recsys_spark.engine.shape import NOBODY, WEIGHTS, Background
 from recsys_spark.errors import InputError
 from recsys_spark.models.base import Model, Neighbours, pair_count
 from recsys_spark.session import machine_memory
@@ -49,16 +49,21 @@ class Ease(Model):
             rows = np.arange(first, min(first + step, counts.M), dtype=np.int32)
             weights = (_full_rows(inverse, first, first + len(rows)) / -diagonal).astype(np.float32, copy=False)
             weights[rows - first, rows] = 0
-            tables.write_arrow(self._kept(rows, weights), f"{folder}/weights", f"part-{first // step:05d}")
+            users = _full_rows(inverse.T, first, first + len(rows))
+            tables.write_arrow(self._kept(rows, weights, users), f"{folder}/weights", f"part-{first // step:05d}")
         return self.popularity(counts)
 
     def _inverse(self, counts: ItemCounts, pairs: str) -> np.ndarray:
-        """Its upper triangle, computed in place. Items with users come first in the index, so they are 0 to M − 1."""
+        """Its upper triangle, computed in place. The lower one, which LAPACK leaves alone, holds each pair's users.
+
+        Items with users come first in the index, so they are 0 to M − 1.
+        """
         from scipy.linalg import get_lapack_funcs
 
         gram = np.zeros((counts.M, counts.M), np.float64 if counts.M <= MOST_ITEMS_IN_FLOAT64 else np.float32)
-        for batch in tables.scan(pairs, ["item", "candidate", "weight"]):
-            gram[np.asarray(batch["item"]), np.asarray(batch["candidate"])] = np.asarray(batch["weight"])
+        for batch in tables.scan(pairs, WEIGHTS.names):
+            j, i, c, users = map(np.asarray, batch.columns)
+            gram[j, i] = np.where(j < i, c, users)
         np.fill_diagonal(gram, counts.n[: counts.M] + self.l2)
         factorise, invert = get_lapack_funcs(("potrf", "potri"), (gram,))
         factor, failed = factorise(gram.T, lower=True, overwrite_a=True, clean=False)
@@ -66,13 +71,15 @@ class Ease(Model):
             raise InputError(f"model.l2 = {self.l2:g} is too small to make the pair counts invertible. Raise it.")
         return invert(factor, lower=True, overwrite_c=True)[0].T
 
-    def _kept(self, rows: np.ndarray, weights: np.ndarray) -> pa.Table:
+    def _kept(self, rows: np.ndarray, weights: np.ndarray, users: np.ndarray) -> pa.Table:
         if self.most_neighbours and self.most_neighbours < weights.shape[1]:
             weakest = np.argsort(-np.abs(weights), axis=1, kind="stable")[:, self.most_neighbours :]
             np.put_along_axis(weights, weakest, 0, axis=1)
         kept = weights != 0
         candidates = np.broadcast_to(np.arange(weights.shape[1], dtype=np.int32), weights.shape)[kept]
-        columns = [np.repeat(rows, kept.sum(axis=1)), candidates, weights[kept], np.zeros(len(candidates), np.int32)]
+        shared = users[kept].astype(np.int32)
+        shared[shared == 0] = NOBODY
+        columns = [np.repeat(rows, kept.sum(axis=1)), candidates, weights[kept], shared]
         return pa.table(columns, schema=WEIGHTS)
 
 

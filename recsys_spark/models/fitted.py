@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from recsys_spark.engine.shape import Background, Scores
+from recsys_spark.engine.shape import Background, Scores, require_finite
 from recsys_spark.errors import InputError
 from recsys_spark.models import MODELS
 from recsys_spark.models.base import Model
@@ -35,6 +35,7 @@ class Fitted:
         if not training.counter.interactions:
             raise InputError("There is nothing to learn from: the feedback and history settings leave no interaction.")
         background = model.fit(training, folder)
+        require_finite(background.constants, background.history, background.candidate)
         counts = training.counter.item_counts(model.history_damping)
         columns = {
             "index": np.arange(len(counts.ids), dtype=np.int32),

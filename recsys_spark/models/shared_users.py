@@ -9,13 +9,10 @@ import pyarrow.compute as pc
 from recsys_spark.engine.block.jit import kernel
 from recsys_spark.engine.block.tasks import Batches, map_table
 from recsys_spark.engine.counts import ItemCounts
-from recsys_spark.engine.shape import WEIGHTS, indices_of, list_starts
+from recsys_spark.engine.shape import NOBODY, WEIGHTS, indices_of, list_starts
 from recsys_spark.engine.shipping import Shipment
 from recsys_spark.engine.workspace import Workspace
 from recsys_spark.storage import tables
-
-# In `users`, 0 would mean that the pair does not come from users, and may always be shown.
-NOBODY = -1
 
 
 def write_with_users(

@@ -36,7 +36,8 @@ def publish(job: Job, run_id: str, force: bool = False) -> None:
                 raise refusal(run.model_copy(update={"refusal": reason}))
             run.status = "backfill" if is_backfill(run, state) else "published"
             state.put(run)
-            state.published = run.id if run.status == "published" else state.published
+            if run.status == "published":
+                run.replaced, state.published = state.published, run.id
         if state.published == run.id:
             earlier = {*state.former_delta, state.delta.get("recommendations", "")}
             state.delta, state.former_delta = targets, sorted(earlier - {"", targets.get("recommendations")})
@@ -66,6 +67,7 @@ def rollback(warehouse: Warehouse, run_id: str | None) -> Run:
     def change(state: State) -> None:
         if not (run := state.find(wanted.id)):
             raise RecsysError(f"Run {wanted.id} was cleaned up meanwhile.")
+        run.replaced = run.replaced if run.status == "published" else state.published
         run.status, state.published = "published", run.id
 
     warehouse.commit(change)
@@ -74,17 +76,18 @@ def rollback(warehouse: Warehouse, run_id: str | None) -> Run:
 
 
 def previous_run(warehouse: Warehouse) -> Run:
-    current, once_published = warehouse.run(), [run for run in warehouse.state().runs if run.status == "published"]
-    if current not in once_published[1:]:
-        raise InputError(f"No run that was published before {current.id} is retained.")
-    return once_published[once_published.index(current) - 1]
+    current = warehouse.run()
+    if not (previous := warehouse.state().find(current.replaced)):
+        raise InputError(f"No run that was published just before {current.id} is retained. Name one by its id.")
+    return previous
 
 
 def retain(state: State, keep: int) -> None:
     """Failed nights and backfills are counted apart, so that they never push good runs out."""
     good = [run.id for run in state.runs if run.status == "published"][-keep:]
     others = [run.id for run in state.runs if run.status != "published"][-keep:]
-    state.runs = [run for run in state.runs if run.id in (*good, *others, state.published)]
+    needed = (current.id, current.replaced) if (current := state.find(state.published)) else ()
+    state.runs = [run for run in state.runs if run.id in (*good, *others, *needed)]
 
 
 def delta_targets(settings: PublishSettings) -> dict[str, str]:

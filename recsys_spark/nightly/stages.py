@@ -86,6 +86,8 @@ def train(job: Job, run_id: str, reuse_model: bool) -> None:
     histories = warehouse.table(run.histories, "histories")
     training = Training(job.workspace, histories, lambda: job.log(began, run), job.catalogue(histories))
     with warehouse.new_folder("models") as folder:
+        with timed(run.seconds, "index"):
+            training.counter.item_counts()
         with timed(run.seconds, "fit"):
             fitted = Fitted.fit(job.settings.model, training, warehouse.at(folder))
         run.model, run.trained_on = warehouse.seal(folder), run.histories

@@ -10,6 +10,9 @@ OUTPUTS = ("recommendations", "similar_items", "alternatives", "related_items", 
 
 def describe(warehouse: Warehouse, run: Run) -> dict[str, Any]:
     outputs = {name: warehouse.table(run.lists, name) for name in OUTPUTS if run.lists and name in run.lists.checksums}
+    seconds = dict(run.seconds)
+    # Indexing happens in the train stage, but prepares the data and is the same for every model.
+    seconds["ingest"] = round(seconds["ingest"] + seconds.pop("index", 0), 3)
     return {
         "run_id": run.id,
         "status": run.status,
@@ -21,10 +24,11 @@ def describe(warehouse: Warehouse, run: Run) -> dict[str, Any]:
         "rows_read": run.rows_read,
         "rows_rejected": sum(run.rejected.values()),
         "notes": [note for notes in run.notes.values() for note in notes],
+        "seconds": seconds,
         "lists": run.facts.model_dump() if run.facts else None,
         **run.model_dump(
             mode="json",
-            include={"rejected", "columns", "users", "interactions", "refusal", "as_of", "newest_event", "seconds"},
+            include={"rejected", "columns", "users", "interactions", "refusal", "as_of", "newest_event"},
         ),
     }
 

@@ -65,6 +65,8 @@ class Run(BaseModel):
     facts: ListFacts | None = None
     forced: bool = False
     refusal: str | None = None
+    # The run that readers saw before this one was first published.
+    replaced: str | None = None
 
     @property
     def cutoff(self) -> datetime:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recsys_spark.engine.block.score_kernels import count_entries, place_entries
-from recsys_spark.engine.shape import Background, Scores, Selection
+from recsys_spark.engine.shape import Background, Scores, Selection, require_finite
 from recsys_spark.engine.shipping import Shipment
 from recsys_spark.storage import tables
 
@@ -35,6 +35,7 @@ def pack_scores(scores: Scores, selection: Selection, budget: int) -> PackedScor
         shards.append(shard)
     for batch in tables.scan(scores.weights, ["item", "candidate", "weight"]):
         columns = [np.asarray(column) for column in batch.columns]
+        require_finite(columns[2])
         for number, target in enumerate(targets):
             place_entries(*columns, shard_of, number, *target)
 

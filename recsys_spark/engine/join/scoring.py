@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_type
 
 from recsys_spark.engine.join.columns import broadcast_if_small, cut_to_k, dot, factor_columns, lookup
-from recsys_spark.engine.shape import FALLBACK, PERSONAL, Background, Scores, Selection
+from recsys_spark.engine.shape import FALLBACK, PERSONAL, Background, Scores, Selection, require_finite
 from recsys_spark.engine.workspace import Workspace
 from recsys_spark.storage import tables
 
@@ -162,7 +162,8 @@ def _losses_before_needed(order: np.ndarray, selection: Selection) -> np.ndarray
 def _weight_range(weights: str) -> tuple[float, float]:
     least, most = 0.0, 0.0
     for batch in tables.scan(weights, ["weight"]):
-        values = np.asarray(batch["weight"])
+        values = batch["weight"].to_numpy(zero_copy_only=False)
+        require_finite(values)
         least, most = min(least, float(values.min(initial=0))), max(most, float(values.max(initial=0)))
     return least, most
 

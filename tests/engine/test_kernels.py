@@ -1,0 +1,121 @@
+"""The kernels against dense numpy, with no Spark."""
+
+import tempfile
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+from hypothesis import given
+from hypothesis import strategies as st
+
+from recsys_spark.engine.block.count_kernels import Pairs, Visits, count_rows, find_visits, pack
+from recsys_spark.engine.block.score_kernels import Barred, Histories
+from recsys_spark.engine.block.scorer import PackedModel, Scorer
+from recsys_spark.engine.join.scoring import _losses_before_needed
+from recsys_spark.engine.shape import WEIGHTS, Background, Scores, Selection
+from recsys_spark.models.low_rank import factorise
+from recsys_spark.storage import tables
+
+seeds = st.integers(0, 2**32 - 1)
+
+
+def as_lists(matrix):
+    return np.concatenate([[0], np.cumsum(matrix.sum(axis=1))]), np.nonzero(matrix)[1].astype(np.int32)
+
+
+def greedy(scores, allowed, selection):
+    chosen, taken = [], Counter()
+    for item in np.argsort(-scores, kind="stable"):
+        group = selection.category[item]
+        if allowed[item] and (group < 0 or not selection.per_category or taken[group] < selection.per_category):
+            chosen.append(item)
+            taken[group] += 1
+    return chosen[: selection.k]
+
+
+@given(seeds, st.integers(1, 150), st.integers(1, 12), st.sampled_from([0.02, 0.1, 0.6]), st.sampled_from([0, 20, 55]))
+def test_counting_keeps_the_largest_ratios(seed, size, keep, density, vote_bits):
+    rng, keep = np.random.default_rng(seed), min(keep, size)
+    X = rng.random((30, size)) < density
+    lengths = X.sum(axis=1)
+    # With 55 bits, votes and users no longer fit one cell.
+    by_length = rng.integers(1, 4, size + 1) << vote_bits
+    scale, shift, offset = rng.integers(1, 4, (3, size)).astype(float)
+    votes, users = X.T @ (X * by_length[lengths][:, None]), X.T.astype(int) @ X
+
+    packed, positions = np.zeros(X.sum() + np.count_nonzero(lengths), np.uint32), np.zeros(X.sum(), np.uint32)
+    pack(*as_lists(X), lengths, packed, 0)
+    starts = as_lists(X.T)[0]
+    find_visits(packed, 0, starts, positions)
+    out = Pairs(*(np.zeros(size * keep, kind) for kind in (np.int32, np.int32, np.int64, np.int32)))
+    cells, unit = np.zeros(size, np.uint64), 2.0**-vote_bits
+    counts = by_length, votes.diagonal().copy(), users.sum(axis=1), unit, scale, shift, offset, size, keep
+    row, written = count_rows(
+        Visits(packed, 0, starts, positions), 0, size, *counts, cells, np.zeros(size, np.uint32), out
+    )
+
+    expected = set()
+    for j in range(size):
+        order = np.argsort(-(votes[j] * unit + shift[j]) / (scale + offset[j]), kind="stable")
+        expected |= {(j, i, votes[j, i], users[j, i]) for i in [i for i in order if i != j and users[j, i]][:keep]}
+    assert set(zip(*(column[:written] for column in out), strict=True)) == expected
+    assert (row, written, cells.any()) == (size, len(expected), False)
+
+
+@given(
+    seeds, st.integers(1, 40), st.integers(1, 8), st.integers(0, 3), st.integers(0, 2), st.sampled_from([200, 10**6])
+)
+def test_scoring_gives_the_exact_top_k(seed, size, k, rank, per_category, budget):
+    rng, ids = np.random.default_rng(seed), pa.array(range(size))
+
+    def quarters(*shape):
+        """Sums of these are exact, so ties are common and certain."""
+        return rng.integers(-4, 9, shape) / 4
+
+    W = quarters(size, size) * (rng.random((size, size)) < 0.2)
+    background = Background(quarters(rank), quarters(size, rank), quarters(size, rank))
+    selection = Selection(
+        ids, rng.random(size) < 0.8, rng.integers(-1, 3, size).astype(np.int32), per_category, False, k
+    )
+    X, barred, x = rng.random((12, size)) < 0.15, rng.random((12, size)) < 0.2, rng.integers(1, 4, (12, size)) / 2
+    popular = quarters(size)
+    with tempfile.TemporaryDirectory() as folder:
+        j, i = np.nonzero(W)
+        tables.write_arrow(pa.table([j, i, W[j, i], 0 * j], schema=WEIGHTS), f"{folder}/weights")
+        tables.write_arrow(WEIGHTS.empty_table(), f"{folder}/none")
+        fallback = Scores(pa.array([], pa.string()), f"{folder}/none", Background.per_candidate(popular, 0))
+        scorer = Scorer(PackedModel.pack(Scores(ids, f"{folder}/weights", background), fallback, selection, budget))
+    lists = scorer.lists(
+        Histories(*as_lists(X), x[X].astype(np.float32)), Barred(*as_lists(barred)), np.full(12, -1, np.int32), k
+    )
+
+    sums = (X * x) @ W
+    scores = sums + (background.constants + (X * x) @ background.history) @ background.candidate.T
+    scores[~X.any(axis=1)] = popular
+    for user, length in enumerate(lists.sizes):
+        expected = greedy(scores[user], selection.eligible & ~barred[user], selection)
+        assert lists.items[user, :length].tolist() == expected
+        assert lists.scores[user, :length].tolist() == scores[user, expected].tolist()
+        assert lists.personal[user, :length].tolist() == (sums[user, expected] != 0).tolist()
+
+
+@given(seeds, st.integers(1, 6), st.integers(0, 2), st.integers(0, 8))
+def test_the_join_plan_offers_enough_background_items(seed, k, per_category, lost):
+    rng, order = np.random.default_rng(seed), np.arange(30)
+    selection = Selection(pa.array(order), order >= 0, rng.integers(-1, 4, 30), per_category, False, k)
+    allowed = ~np.isin(order, rng.choice(12, lost, replace=False))
+    needed_from = _losses_before_needed(order, selection)
+    assert (needed_from[greedy(-order, allowed, selection)] <= lost).all()
+    assert np.count_nonzero(needed_from == 0) == len(greedy(-order, order >= 0, selection))
+
+
+def test_a_smooth_background_factors_within_tolerance():
+    j_count, i_count = np.exp(np.random.default_rng(0).uniform(0, 14, (2, 3000)))
+    everything = np.arange(3000)
+
+    def value(j, i):
+        return np.log(i_count[i] + 1e6 / j_count[j])
+
+    background = factorise(value, everything >= 0, j_count, i_count)
+    assert background.rank < 60
+    assert np.abs(background.history @ background.candidate.T - value(everything[:, None], everything)).max() < 1e-7

@@ -1,0 +1,96 @@
+from datetime import datetime, timedelta, timezone
+
+import pytest
+
+from recsys_spark import InputError
+from recsys_spark.sandbox import Sandbox
+from recsys_spark.settings import resolve
+from recsys_spark.storage import tables
+
+CUTOFF = datetime(2026, 3, 1, tzinfo=timezone.utc)
+
+
+def ago(days):
+    return CUTOFF - timedelta(days=days)
+
+
+@pytest.fixture
+def histories(spark, tmp_path):
+    def build(columns, rows, given=None, as_of=None):
+        sandbox, settings = Sandbox(spark, tmp_path), resolve(given or {})
+        events = spark.createDataFrame(rows, f"user string, item string, {columns}".rstrip(", "))
+        with sandbox.workspace(settings) as workspace:
+            path = sandbox.prepare(workspace, sandbox.read(events, settings, as_of), settings).histories
+        return {row["user"]: row for row in tables.read_arrow(path).to_pylist()}
+
+    return build
+
+
+def test_the_same_click_twice_counts_once(histories):
+    found = histories("timestamp timestamp", [("u", "A", ago(90)), ("u", "A", ago(1)), ("u", "B", ago(90))])["u"]
+    assert (sorted(found["items"]), found["counted"], found["recent"]) == (["A", "B"], 2, ["A"])
+
+
+def test_the_latest_rating_decides_in_any_order(histories):
+    rows = [("u", "A", 5.0, ago(2)), ("u", "A", 1.0, ago(1)), ("u", "B", 5.0, ago(1)), ("u", "B", 1.0, ago(2))]
+    rows += [("v", *row[1:]) for row in reversed(rows)]
+    for found in histories("rating double, timestamp timestamp", rows, {"feedback.min_rating": 4}).values():
+        assert (found["items"], found["excluded"]) == (["B"], ["A"])
+
+
+@pytest.mark.parametrize(
+    ("ratings", "liked"), [([1, 2.5, 3, 5], [3, 5]), ([4, 5], [4, 5]), ([5, 6, 10], [6, 10]), ([-1, 1], [1])]
+)
+def test_the_lower_half_of_the_scale_is_not_interest(histories, ratings, liked):
+    found = histories("rating double", [("u", f"i{rating}", float(rating)) for rating in ratings])["u"]
+    assert set(found["items"]) == {f"i{rating}" for rating in liked}
+
+
+def test_only_a_full_return_takes_a_purchase_back(histories):
+    events = {"kept": [2], "part": [3, -1], "all": [2, -1, -1], "again": [-1, 1], "earlier": [-1]}
+    rows = [("u", item, amount, ago(9 - day)) for item, amounts in events.items() for day, amount in enumerate(amounts)]
+    found = histories("quantity int, timestamp timestamp", rows)["u"]
+    assert (sorted(found["items"]), sorted(found["excluded"])) == (["again", "kept", "part"], ["all", "earlier"])
+
+
+def test_event_types_are_kept_and_weighed(histories):
+    events = [("A", "view"), ("A", "Purchase"), ("B", "view"), ("C", "hover"), ("D", "purchase"), ("D", "refund")]
+    found = histories(
+        "event string", [("u", *event) for event in events], {"feedback.events": {"purchase": 3, "View": 1}}
+    )["u"]
+    assert dict(zip(found["items"], found["weights"], strict=True)) == {"A": 3, "B": 1}
+    assert (found["seen"], found["excluded"]) == ([], ["D"])
+
+
+def test_the_window_and_the_half_life_count_from_the_cutoff(histories):
+    rows = [("u", item, ago(days)) for item, days in {"old": 21, "edge": 20, "half": 10, "at": 0, "after": -1}.items()]
+    found = histories("timestamp timestamp", rows, {"history": {"window_days": 20, "half_life_days": 10}}, CUTOFF)["u"]
+    assert dict(zip(found["items"], found["weights"], strict=True)) == {"edge": 0.25, "half": 0.5}
+    assert found["seen"] == ["old"]
+
+
+def test_one_event_from_the_future_cannot_empty_the_window(histories):
+    with pytest.raises(InputError, match="in the future"):
+        histories("timestamp timestamp", [("u", "A", ago(1)), ("u", "B", ago(-40_000))], {"history.window_days": 7})
+
+
+def test_minimum_counts(histories):
+    rows = [(user, item) for user, items in {"u": "ABX", "v": "AB", "w": "A"}.items() for item in items]
+    found = histories("", rows, {"history": {"min_item_users": 2, "min_user_items": 2}})
+    assert (sorted(found["u"]["items"]), found["u"]["seen"]) == (["A", "B"], ["X"])
+    assert (found["u"]["counted"], found["w"]["counted"], found["w"]["items"]) == (2, 0, ["A"])
+
+
+def test_a_capped_history_keeps_its_weights_in_step(histories):
+    rows = [("u", str(days), ago(days)) for days in range(1, 30)]
+    found = histories("timestamp timestamp", rows, {"history": {"max_items": 5, "half_life_days": 1}}, CUTOFF)["u"]
+    assert (found["counted"], len(found["items"])) == (5, 29)
+    assert found["weights"] == [0.5 ** int(item) for item in found["items"]]
+
+
+@pytest.mark.parametrize(
+    "setting", [{"history.window_days": 7}, {"feedback.min_rating": 4}, {"feedback.events": "view"}]
+)
+def test_a_rule_without_its_column_is_refused(histories, setting):
+    with pytest.raises(InputError, match=f"{next(iter(setting))} needs"):
+        histories("", [("u", "A")], setting)
