@@ -13,8 +13,8 @@ dist/environment.tar.gz: .venv/ready $(PACKAGE_FILES)
 	mkdir -p dist
 	$(BIN)/uv venv --quiet --relocatable --python $(DIST_PYTHON) build/environment
 	$(BIN)/uv pip compile --quiet pyproject.toml --python build/environment/bin/python -c requirements.lock \
-		--no-emit-package pyspark --no-emit-package py4j | $(UV_INSTALL) -r -
-	$(UV_INSTALL) --reinstall-package recsys-spark .
+		--no-emit-package pyspark --no-emit-package py4j > build/environment.txt
+	$(UV_INSTALL) --reinstall-package recsys-spark -r build/environment.txt .
 	tar -C build/environment -cf build/environment.tar .
 	gzip -1 -f build/environment.tar
 	mv build/environment.tar.gz $@
