@@ -59,8 +59,10 @@ def _hashes(ids: pa.Array) -> np.ndarray:
 
 def _one_row_each(rows: pa.Table, width: int | None) -> pa.Table:
     """A list for each column or, given a `width`, a column for each rank's item."""
-    starts = np.append(np.flatnonzero(np.asarray(rows["rank"]) == 1), len(rows))
     owner, _, listed, *_ = rows.column_names
+    # Not by rank: the first of a user's similar users may have been erased.
+    numbers = np.asarray(pc.dictionary_encode(rows[owner].combine_chunks(), null_encoding="encode").indices)
+    starts = np.append(np.flatnonzero(np.diff(numbers, prepend=-1)), len(rows))
     columns = {owner: rows[owner].take(starts[:-1])}
     if width is None:
         for name in rows.column_names[2:]:

@@ -67,6 +67,12 @@ def test_a_huge_order_neither_overflows_nor_underflows(scale):
     np.testing.assert_allclose(-np.sort(-found)[:, :5], -np.sort(-expected)[:, :5], rtol=1e-5)
 
 
+@pytest.mark.parametrize(("metric", "p"), METRICS)
+def test_texts_that_are_all_alike_have_no_direction_and_no_distance(metric, p):
+    found = search(TfIdf().vectors(sp.csr_matrix(np.ones((3, 2)))), np.ones(3, bool), metric, p, 2)
+    assert (found == (1 - np.eye(3)) * (metric != "cosine")).all()
+
+
 def test_rows_are_ranked_by_weight_and_then_by_index():
     offsets, indices = np.array([0, 1, 1, 4]), np.array([7, 9, 3, 5], np.uint32)
     keys = nearest_kernels.ranked_rows(np.array([2, 1, 0], np.int32), offsets, indices, np.float32([1, 2, 0.5, 2]))

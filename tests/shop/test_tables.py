@@ -4,9 +4,13 @@ import math
 from collections import Counter, defaultdict
 from itertools import permutations
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import recsys_spark
+from recsys_spark.reading.export import export
+from recsys_spark.storage import tables
 from tests.helpers import command, read_lists, read_rows
 from tests.shop.conftest import NEW, SOLD_OUT, WORDLESS
 
@@ -74,6 +78,16 @@ def test_each_table_is_exported(published, tmp_path, name, table, wide):
     arguments = "--warehouse", published(name)["warehouse"], "--table", table, "--output", tmp_path / "out.csv"
     rows = command("export", *arguments, *wide, "--json").json["rows"]
     assert 0 < rows == len((tmp_path / "out.csv").read_text().splitlines()) - 1
+
+
+def test_a_wide_export_keeps_users_apart_when_a_first_rank_was_erased(tmp_path):
+    rows = {"user": [1, 2, 2, None], "rank": [1, 2, 3, 1], "similar_user": [5, 6, 7, 8]}
+    tables.write_arrow(pa.table(rows), str(tmp_path / "table"))
+    export(str(tmp_path / "table"), str(tmp_path / "out.parquet"), None, True, False)
+    assert pq.read_table(tmp_path / "out.parquet").to_pydict() == {
+        "user": [1, 2, None],
+        "similar_users": [[5], [6, 7], [8]],
+    }
 
 
 def test_the_api_gives_the_same_tables_on_the_join_plan(spark, shop):
