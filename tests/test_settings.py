@@ -40,7 +40,8 @@ def test_bad_settings_get_one_clear_message(tmp_path, overrides, message):
 def test_a_settings_error_loads_neither_spark_nor_numba():
     script = (
         "import sys; from recsys_spark.cli import main;"
-        "print(main('run --input x --warehouse y --set recommend.k=0'.split()), {'pyspark', 'numba'} & set(sys.modules))"
+        "status = main('run --input x --warehouse y --set recommend.k=0'.split());"
+        "print(status, {'pyspark', 'numba'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "2 set()\n"
 

@@ -105,7 +105,8 @@ class Terms:
 
     @staticmethod
     def at(arrays: Mapping[str, np.ndarray], indices: Any) -> "Terms":
-        return Terms(lambda name: arrays[name][indices])
+        positions = np.asarray(indices, np.intp)
+        return Terms(lambda name: arrays[name].take(positions))
 
     def __getattr__(self, name: str) -> Any:
         self.__dict__[name] = self._fetch(name)

@@ -125,6 +125,14 @@ def indices_of(ids: pa.Array | pa.ChunkedArray, dictionary: pa.Array) -> np.ndar
     if ids.type != dictionary.type:
         common = pa.int64() if pa.types.is_integer(ids.type) and pa.types.is_integer(dictionary.type) else pa.string()
         ids, dictionary = ids.cast(common), dictionary.cast(common)
+    if pa.types.is_integer(ids.type) and len(ids) > len(dictionary) // 16 > 0 and not ids.null_count:
+        # Serial numbers can index an array, which is several times faster than hashing them.
+        known, wanted = np.asarray(dictionary, np.int64), np.asarray(ids, np.int64)
+        least, most = int(min(known.min(), wanted.min())), int(max(known.max(), wanted.max()))
+        if most - least < 8 * len(known):
+            positions = np.full(most - least + 1, -1, np.int32)
+            positions[known - least] = np.arange(len(known), dtype=np.int32)
+            return positions.take(wanted - least)
     return np.asarray(pc.index_in(ids, dictionary).fill_null(-1))
 
 

@@ -27,7 +27,7 @@ from recsys_spark.inputs.settings import InputSettings
 from recsys_spark.session import sql_properties
 from recsys_spark.storage import tables
 
-_EVENTS_PER_FILE = 2_500_000
+_EVENTS_PER_FILE = 6_000_000
 # Sorts that fit the processor's cache are faster, as long as the shuffle's partitions stay few.
 _EVENTS_PER_SORT = 300_000
 _MOST_PARTITIONS = 200

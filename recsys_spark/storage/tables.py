@@ -89,8 +89,13 @@ def scan(
     path: str, columns: Sequence[str] | None = None, as_dictionary: Sequence[str] = ()
 ) -> Iterator[pa.RecordBatch]:
     """Stream a table through this process. Text columns in `as_dictionary` stay dictionary-encoded."""
-    for file in local_files(path):
-        yield from scan_file(file, columns, BATCH_ROWS, as_dictionary)
+    batches = (batch for file in local_files(path) for batch in scan_file(file, columns, BATCH_ROWS, as_dictionary))
+    # The next batch is decoded while the caller works on this one.
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = reader.submit(next, batches, None)
+            yield batch
 
 
 def scan_file(

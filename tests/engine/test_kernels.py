@@ -8,11 +8,11 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recsys_spark.engine.block.count_kernels import Pairs, Visits, count_rows, find_visits, pack
+from recsys_spark.engine.block.count_kernels import CELL, Pairs, Visits, count_rows, find_visits, pack
 from recsys_spark.engine.block.score_kernels import Barred, Histories
 from recsys_spark.engine.block.scorer import PackedModel, Scorer
 from recsys_spark.engine.join.scoring import _losses_before_needed
-from recsys_spark.engine.shape import WEIGHTS, Background, Scores, Selection
+from recsys_spark.engine.shape import WEIGHTS, Background, Scores, Selection, indices_of
 from recsys_spark.models.low_rank import factorise
 from recsys_spark.storage import tables
 
@@ -33,7 +33,13 @@ def greedy(scores, allowed, selection):
     return chosen[: selection.k]
 
 
-@given(seeds, st.integers(1, 150), st.integers(1, 12), st.sampled_from([0.02, 0.1, 0.6]), st.sampled_from([0, 20, 55]))
+@given(
+    seeds,
+    st.integers(1, 150),
+    st.sampled_from([1, 2, 5, 12, 40]),
+    st.sampled_from([0.02, 0.1, 0.6]),
+    st.sampled_from([0, 20, 55]),
+)
 def test_counting_keeps_the_largest_ratios(seed, size, keep, density, vote_bits):
     rng, keep = np.random.default_rng(seed), min(keep, size)
     X = rng.random((30, size)) < density
@@ -48,8 +54,9 @@ def test_counting_keeps_the_largest_ratios(seed, size, keep, density, vote_bits)
     starts = as_lists(X.T)[0]
     find_visits(packed, 0, starts, positions)
     out = Pairs(*(np.zeros(size * keep, kind) for kind in (np.int32, np.int32, np.int64, np.int32)))
-    cells, unit = np.zeros(size, np.uint64), 2.0**-vote_bits
-    counts = by_length, votes.diagonal().copy(), users.sum(axis=1), unit, scale, shift, offset, size, keep
+    cells, unit = np.zeros(size, CELL), 2.0**-vote_bits
+    cells["scale"] = scale
+    counts = by_length, votes.diagonal().copy(), users.sum(axis=1), unit, shift, offset, size, keep
     row, written = count_rows(
         Visits(packed, 0, starts, positions), 0, size, *counts, cells, np.zeros(size, np.uint32), out
     )
@@ -59,7 +66,7 @@ def test_counting_keeps_the_largest_ratios(seed, size, keep, density, vote_bits)
         order = np.argsort(-(votes[j] * unit + shift[j]) / (scale + offset[j]), kind="stable")
         expected |= {(j, i, votes[j, i], users[j, i]) for i in [i for i in order if i != j and users[j, i]][:keep]}
     assert set(zip(*(column[:written] for column in out), strict=True)) == expected
-    assert (row, written, cells.any()) == (size, len(expected), False)
+    assert (row, written, cells["count"].any()) == (size, len(expected), False)
 
 
 @given(
@@ -119,3 +126,12 @@ def test_a_smooth_background_factors_within_tolerance():
     background = factorise(value, everything >= 0, j_count, i_count)
     assert background.rank < 60
     assert np.abs(background.history @ background.candidate.T - value(everything[:, None], everything)).max() < 1e-7
+
+
+@given(seeds, st.sampled_from([0, -20, 2**63 - 200]), st.sampled_from([1, 3, 40]))
+def test_ids_are_found_whether_or_not_they_are_serial(seed, start, step):
+    rng = np.random.default_rng(seed)
+    pool = [start + number * (1 if start > 0 else step) for number in range(150)]
+    dictionary, ids = rng.permutation(pool)[:100].tolist(), rng.choice(pool, 60).tolist()
+    expected = [dictionary.index(one) if one in dictionary else -1 for one in ids]
+    assert indices_of(pa.array(ids), pa.array(dictionary)).tolist() == expected

@@ -13,6 +13,9 @@ from recsys_spark.engine.block.jit import inlined, kernel, lean_kernel, prefetch
 from recsys_spark.engine.counts import TIE_SPLITTER
 
 ONE = uint64(1)
+_LEADERS = 14
+# An item's running count lies beside its part of the ratio, so that one cache miss fetches both.
+CELL = np.dtype([("count", np.uint64), ("scale", np.float64)], align=True)
 
 
 class Visits(NamedTuple):
@@ -97,7 +100,6 @@ def count_rows(
     item_votes: np.ndarray,
     work: np.ndarray,
     unit: float,
-    scale: np.ndarray,
     shift: np.ndarray,
     offset: np.ndarray,
     items: int,
@@ -108,7 +110,7 @@ def count_rows(
 ) -> tuple[int, int]:
     """Count the items from `row` on, keeping each one's `keep` pairs with the largest ratio, until `out` is full.
 
-    Returns the next row and the number of pairs written. `cells` is zero before and after.
+    Returns the next row and the number of pairs written. The counts in `cells` are zero before and after.
     """
     size, packed = len(cells), visits.packed
     room = min(4 * keep, size) + 1
@@ -122,21 +124,22 @@ def count_rows(
         both_fit = user_bits + _bit_length(item_votes[row]) <= 64
         low_bits, one_user = (uint64(user_bits), ONE) if both_fit else (uint64(0), uint64(0))
         _add(packed, positions, end - begin, ahead, votes_by_length, low_bits, one_user, cells)
-        cells[row] = 0
+        cells[row]["count"] = 0
 
         # A heavy row is swept whole; a light one is read back through its own histories.
         found = size if 2 * work[row] > size else _list_items(packed, positions, end - begin, touched)
-        held = _collect(cells, touched, found, items, low_bits, unit, shift[row], scale, offset[row], keep, best)
+        held = _collect(cells, touched, found, items, low_bits, unit, shift[row], offset[row], keep, best)
 
         if not both_fit:
             _add(packed, positions, end - begin, ahead, no_votes, low_bits, ONE, cells)
         for place in range(held):
             candidate, cell = best.candidates[place], best.cells[place]
             out.item[written], out.candidate[written], out.votes[written] = row, candidate, cell >> low_bits
-            out.users[written] = cell & ((ONE << low_bits) - ONE) if both_fit else cells[candidate]
+            out.users[written] = cell & ((ONE << low_bits) - ONE) if both_fit else cells[candidate]["count"]
             written += 1
         if not both_fit:
-            cells[:] = 0
+            for item in range(size):
+                cells[item]["count"] = 0
         row += 1
     return row, written
 
@@ -162,7 +165,7 @@ def _add(
         position = uint64(positions[visit])
         step = uint64(votes_by_length[packed[position]]) << low_bits | one_user
         for place in range(position + ONE, position + ONE + packed[position]):
-            cells[packed[place]] += step
+            cells[packed[place]]["count"] += step
 
 
 @lean_kernel
@@ -185,7 +188,6 @@ def _collect(
     low_bits: int,
     unit: float,
     shift: float,
-    scale: np.ndarray,
     offset: float,
     keep: int,
     best: Best,
@@ -194,9 +196,9 @@ def _collect(
     is_sweep, held, floor = found == len(cells), 0, 0.0
     for place in range(uint64(found)):
         candidate = uint64(place) if is_sweep else uint64(touched[place])
-        cell = cells[candidate]
-        cells[candidate] = 0
-        above, below = np.int64(cell >> low_bits) * unit + shift, scale[candidate] + offset
+        cell = cells[candidate]["count"]
+        cells[candidate]["count"] = 0
+        above, below = np.int64(cell >> low_bits) * unit + shift, cells[candidate]["scale"] + offset
         if (above >= floor * below) & (cell != 0) & (candidate < uint64(items)):
             best.ratios[held], best.candidates[held], best.cells[held] = _rounded(above / below), candidate, cell
             held += 1
@@ -204,7 +206,23 @@ def _collect(
                 held, floor = keep, _keep_best(best, held, keep) * (1 - 1e-9)
     if held > keep:
         _keep_best(best, held, keep)
-    return min(held, keep)
+    held = min(held, keep)
+    if held > 2 * _LEADERS:
+        _lead_with_best(best, held)
+    return held
+
+
+@lean_kernel
+def _lead_with_best(best: Best, held: int) -> None:
+    """Scoring meets a row in this order, and has less to do once it has seen the best."""
+    ratios, candidates, cells, _ = best
+    bits, front = ratios.view(np.int64), 0
+    cut = _kth_largest(bits[:held], _LEADERS)[0]
+    for place in range(held):
+        if bits[place] >= cut:
+            candidates[front], candidates[place] = candidates[place], candidates[front]
+            cells[front], cells[place] = cells[place], cells[front]
+            front += 1
 
 
 @lean_kernel

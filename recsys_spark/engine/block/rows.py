@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from recsys_spark.engine.block.count_kernels import Pairs, Visits, count_rows
+from recsys_spark.engine.block.count_kernels import CELL, Pairs, Visits, count_rows
 from recsys_spark.engine.counts import SUM_STEPS, PairFunction, Terms
 from recsys_spark.engine.shape import WEIGHTS
 from recsys_spark.engine.shipping import Shipment
@@ -55,9 +55,10 @@ class RowJob:
 
     def _chunks(self, arrays: dict[str, np.ndarray], visits: Visits, row: int, last: int) -> Iterator[Pairs]:
         size = len(arrays["item_votes"])
-        cells, touched = np.zeros(size, np.uint64), np.empty(size + 1, np.uint32)
+        cells, touched = np.zeros(size, CELL), np.empty(size, np.uint32)
+        cells["scale"] = arrays["ratio_scale"]
         counts = arrays["votes_by_length"], arrays["item_votes"], arrays["row_work"], self.unit
-        ratio = arrays["ratio_scale"], arrays["ratio_shift"], arrays["ratio_offset"]
+        ratio = arrays["ratio_shift"], arrays["ratio_offset"]
         while row < last:
             out = Pairs(
                 *(np.empty(_CHUNK_PAIRS + self.keep, kind) for kind in (np.int32, np.int32, np.int64, np.int32))
