@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from recsys_spark.engine.block.count_kernels import CELL, Pairs, Visits, count_rows, find_visits, pack
 from recsys_spark.engine.block.score_kernels import Barred, Histories
 from recsys_spark.engine.block.scorer import PackedModel, Scorer
-from recsys_spark.engine.join.scoring import _losses_before_needed
+from recsys_spark.engine.join.background import losses_before_needed
 from recsys_spark.engine.shape import WEIGHTS, Background, Scores, Selection, indices_of
 from recsys_spark.models.low_rank import factorise
 from recsys_spark.storage import tables
@@ -111,7 +111,7 @@ def test_the_join_plan_offers_enough_background_items(seed, k, per_category, los
     rng, order = np.random.default_rng(seed), np.arange(30)
     selection = Selection(pa.array(order), order >= 0, rng.integers(-1, 4, 30), per_category, False, k)
     allowed = ~np.isin(order, rng.choice(12, lost, replace=False))
-    needed_from = _losses_before_needed(order, selection)
+    needed_from = losses_before_needed(order, selection)
     assert (needed_from[greedy(-order, allowed, selection)] <= lost).all()
     assert np.count_nonzero(needed_from == 0) == len(greedy(-order, order >= 0, selection))
 

@@ -1,8 +1,10 @@
 """Scoring as a join of histories with weights, an aggregate and a window.
 
-The join alone would miss items that share no pair with a history, so each user also gets enough of the best
-background items to make the top k exact.
+The join alone would miss items that share no pair with a history. So each history gains a stand-in item, whose weights
+of zero bring in enough of the best background items to make the top k exact.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -11,13 +13,13 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_type
 
+from recsys_spark.engine.join.background import background_lists, depth_for
 from recsys_spark.engine.join.columns import broadcast_if_small, cut_to_k, dot, factor_columns, lookup
-from recsys_spark.engine.shape import FALLBACK, PERSONAL, Background, Scores, Selection, require_finite
+from recsys_spark.engine.shape import FALLBACK, PERSONAL, Scores, Selection, indices_of, list_starts, require_finite
 from recsys_spark.engine.workspace import Workspace
 from recsys_spark.storage import tables
 
-_TERMS_PER_TASK = 3_000_000
-_DEPTH_STEP = 2
+_TERMS_PER_TASK = 1_500_000
 
 
 def write_lists(
@@ -25,152 +27,140 @@ def write_lists(
 ) -> None:
     users = tables.read_frame(workspace.spark, requests)
     key_column = "keys" if "keys" in users.columns else "items"
-    sizes = _Sizes(requests, key_column)
-    barred = [F.col("excluded")] if selection.repeats else [F.col("excluded"), F.col("items"), F.col("seen")]
-    users = users.withColumn("barred", F.concat(*barred))
+    sizes = _Sizes.of(requests, key_column, personal.keys)
+    barring = ["excluded"] if selection.repeats else ["excluded", "items", "seen"]
+    users = users.withColumn("barred", F.concat(*barring))
+    ids = lookup(workspace, id=selection.items, candidate=np.arange(len(selection.items), dtype=np.int32))
 
+    scoring = _Scoring(workspace, personal, selection, sizes, ids)
     held = users.select("user", "weights", F.posexplode(key_column).alias("position", "key"))
     x = F.coalesce(F.get("weights", F.col("position")).cast("double"), F.lit(1.0))
-    history = _Indexed(workspace, personal, selection, sizes).history(held.select("user", "key", x.alias("x")))
-    known = history.select("user").distinct()
-    strangers = users.join(known, "user", "left_anti")
-    by_segment = _Indexed(workspace, fallback, selection, sizes)
-    segments = by_segment.history(strangers.select("user", F.col("segment").alias("key"), F.lit(1.0).alias("x")))
+    history = scoring.history(held.select("user", "key", x.alias("x")))
+    lists = scoring.top_k(users.join(history, "user", "left_semi") if sizes.strangers else users, history)
+    if sizes.strangers:
+        scoring, strangers = (
+            _Scoring(workspace, fallback, selection, sizes, ids),
+            users.join(history, "user", "left_anti"),
+        )
+        segments = scoring.history(strangers.select("user", F.col("segment").alias("key"), F.lit(1.0).alias("x")))
+        lists = lists.unionByName(scoring.top_k(strangers, segments).withColumn("personal", F.lit(False)))
 
-    lists = _Indexed(workspace, personal, selection, sizes).top_k(users.join(known, "user", "left_semi"), history)
-    popular = by_segment.top_k(strangers, segments).withColumn("personal", F.lit(False))
-    ids = lookup(workspace, candidate=np.arange(len(selection.items), dtype=np.int32), item=selection.items)
     source = F.when(F.col("personal"), PERSONAL).otherwise(FALLBACK)
-    named = lists.unionByName(popular).join(ids, "candidate", "inner")
-    tables.write_frame(named.select("user", "rank", "item", "score", source.alias("source")), path)
+    named = lists.join(ids, "candidate", "inner")
+    tables.write_frame(named.select("user", "rank", F.col("id").alias("item"), "score", source.alias("source")), path)
 
 
+@dataclass
 class _Sizes:
-    """Bounds on the histories, for sizing tasks and fixed-point sums."""
+    """Facts about the histories, for sizing tasks and fixed-point sums. `strangers` have no known key."""
 
-    def __init__(self, requests: str, key_column: str) -> None:
-        self.entries, self.heaviest = 0, 1.0
+    entries: int = 0
+    strangers: int = 0
+    heaviest: float = 1.0
+
+    @staticmethod
+    def of(requests: str, key_column: str, keys: pa.Array) -> "_Sizes":
+        sizes = _Sizes()
         for batch in tables.scan(requests, [key_column, "weights"]):
-            lengths = pc.list_value_length(batch[key_column])
+            starts, is_known = list_starts(batch[key_column]), indices_of(batch[key_column].flatten(), keys) >= 0
+            known = np.diff(np.concatenate([[0], np.cumsum(is_known)])[starts])
             strongest = pc.max(pc.abs(batch["weights"].flatten())).as_py() or 1.0
-            self.entries += pc.sum(lengths).as_py() or 0
-            self.heaviest = max(self.heaviest, (pc.max(lengths).as_py() or 0) * strongest)
+            sizes.entries += int(known.sum())
+            sizes.strangers += int(np.count_nonzero(known == 0))
+            sizes.heaviest = max(sizes.heaviest, float(known.max(initial=0)) * strongest)
+        return sizes
 
 
-class _Indexed:
-    def __init__(self, workspace: Workspace, scores: Scores, selection: Selection, sizes: _Sizes) -> None:
-        self.workspace, self.scores, self.selection, self.sizes = workspace, scores, selection, sizes
-        self.background = scores.background
+class _Scoring:
+    def __init__(
+        self, workspace: Workspace, scores: Scores, selection: Selection, sizes: _Sizes, ids: DataFrame
+    ) -> None:
+        self.workspace, self.scores, self.selection, self.sizes, self.ids = workspace, scores, selection, sizes, ids
+        self.stored, self.largest, self.negatives = 0, 0.0, np.zeros(len(scores.keys), np.int64)
+        for batch in tables.scan(scores.weights, ["item", "weight"]):
+            weights = batch["weight"].to_numpy(zero_copy_only=False)
+            require_finite(weights)
+            self.stored += len(weights)
+            self.largest = max(self.largest, float(np.abs(weights).max(initial=0)))
+            self.negatives += np.bincount(np.asarray(batch["item"])[weights < 0], minlength=len(scores.keys))
 
     def history(self, held: DataFrame) -> DataFrame:
         """The known keys of each user, as `item` indices with their history factors."""
-        keys = self.scores.keys
-        factors = factor_columns("f", self.background.history)
-        rows = lookup(self.workspace, key=keys, item=np.arange(len(keys), dtype=np.int32), **factors)
+        keys, factors = self.scores.keys, factor_columns("f", self.scores.background.history)
+        rows = lookup(
+            self.workspace, key=keys, item=np.arange(len(keys), dtype=np.int32), negatives=self.negatives, **factors
+        )
         return _join_on_ids(held, rows, "key", keys.type)
 
     def top_k(self, users: DataFrame, history: DataFrame) -> DataFrame:
-        selection, rank = self.selection, self.background.rank
-        weights, stored = (
-            tables.read_frame(self.workspace.spark, self.scores.weights),
-            tables.count_rows(self.scores.weights),
-        )
-        least, most = _weight_range(self.scores.weights)
-        terms = self.sizes.entries * stored // max(len(self.scores.keys), 1)
+        selection, background = self.selection, self.scores.background
+        terms = self.sizes.entries * self.stored // max(len(self.scores.keys), 1)
         tasks = max(self.workspace.cores, terms // _TERMS_PER_TASK)
-        history = history.repartition(tasks, "user")
+        by_user = self._by_user(users, history).repartition(tasks, "user")
 
-        totals = [
-            self._sum(F.col("x") * F.col(f"f{r}"), np.abs(self.background.history[:, r]).max(initial=0)).alias(f"f{r}")
-            for r in range(rank)
-        ]
-        by_user = users.select("user", "barred").repartition(tasks, "user")
-        by_user = by_user.join(history.groupBy("user").agg(F.count("*"), *totals), "user", "left").select(
-            "user",
-            "barred",
-            *[
-                (F.coalesce(f"f{r}", F.lit(0.0)) + float(self.background.constants[r])).alias(f"f{r}")
-                for r in range(rank)
-            ],
-        )
-        touched = (
-            history.join(broadcast_if_small(weights, 12 * stored), "item", "inner")
-            .groupBy("user", "candidate")
-            .agg(self._sum(F.col("x") * F.col("weight"), max(-least, most)).alias("total"))
-        )
         # A negative sum, like a barred item, can push one of the best background items out of the list.
-        lost = F.size("barred")
-        if least < 0:
-            negative = touched.where(F.col("total") < 0).groupBy("user").agg(F.count("*").alias("negative"))
-            by_user, lost = by_user.join(negative, "user", "left"), lost + F.coalesce("negative", F.lit(0))
-        untouched = self._background_candidates(by_user, lost).join(touched, ["user", "candidate"], "left_anti")
-        candidates = touched.unionByName(untouched.withColumn("total", F.lit(0.0)))
-
-        indices = np.arange(len(selection.items), dtype=np.int32)
-        factors = factor_columns("g", self.background.candidate)
-        columns = {"candidate": indices, "category": selection.category, **factors}
-        eligible = lookup(self.workspace, **{name: column[selection.eligible] for name, column in columns.items()})
-        ids = lookup(self.workspace, id=selection.items, candidate=indices)
-        barred = _join_on_ids(by_user.select("user", F.explode("barred").alias("id")), ids, "id", selection.items.type)
-        scored = (
-            candidates.join(eligible, "candidate", "inner")
-            .join(barred.hint("shuffle_hash"), ["user", "candidate"], "left_anti")
-            .join(by_user.drop("barred").hint("shuffle_hash"), "user", "inner")
-            .withColumn("score", (F.col("total") + dot("f", "g", rank)).cast("float"))
+        depths, candidates = background_lists(background, selection)
+        depth = depth_for(F.size("barred") + F.col("negatives"), int(depths.max(initial=0)))
+        stand_ins = pa.table(
+            {"item": -1 - depths, "candidate": candidates, "weight": np.zeros(len(depths), np.float32)}
         )
-        ranked = cut_to_k(scored, "user", selection)
-        return ranked.select("user", "rank", "candidate", "score", (F.col("total") != 0).alias("personal"))
+        weights = tables.read_frame(self.workspace.spark, self.scores.weights).drop("users")
+        weights = weights.unionByName(self.workspace.share(stand_ins))
+
+        # Barred items ride along as rows of their own, so that one aggregate settles everything about a pair.
+        barred = _join_on_ids(
+            users.select("user", F.explode("barred").alias("id")), self.ids, "id", selection.items.type
+        )
+        rows = (
+            history.select("user", "item", "x")
+            .unionByName(by_user.select("user", (-1 - depth).alias("item"), F.lit(1.0).alias("x")))
+            .unionByName(barred.withColumnRenamed("candidate", "barred"), allowMissingColumns=True)
+            .repartition(tasks, "user")
+        )
+        totals = (
+            rows.join(broadcast_if_small(weights, 12 * (self.stored + len(depths))), "item", "left")
+            .groupBy("user", F.coalesce("candidate", "barred").alias("candidate"))
+            .agg(self._sum(F.col("x") * F.col("weight"), self.largest).alias("total"), F.count("barred").alias("bars"))
+        )
+
+        columns = {"candidate": np.arange(len(selection.items), dtype=np.int32), "category": selection.category}
+        columns |= factor_columns("g", background.candidate)
+        eligible = lookup(self.workspace, **{name: column[selection.eligible] for name, column in columns.items()})
+        scored = (
+            totals.where(F.col("bars") == 0)
+            .join(eligible, "candidate", "inner")
+            .join(by_user.drop("barred", "negatives").hint("shuffle_hash"), "user", "inner")
+            .select(
+                "user",
+                "candidate",
+                "category",
+                (F.col("total") != 0).alias("personal"),
+                (F.col("total") + dot("f", "g", background.rank)).cast("float").alias("score"),
+            )
+        )
+        return cut_to_k(scored, "user", selection).select("user", "rank", "candidate", "score", "personal")
+
+    def _by_user(self, users: DataFrame, history: DataFrame) -> DataFrame:
+        """`barred`, the factors f, and the most `negatives` that the user's sums can have."""
+        background, names = self.scores.background, [f"f{r}" for r in range(self.scores.background.rank)]
+        largest = np.abs(background.history).max(axis=0, initial=0)
+        sums = [self._sum(F.col("x") * F.col(name), largest[r]).alias(name) for r, name in enumerate(names)]
+        summed = history.groupBy("user").agg(F.sum("negatives").alias("negatives"), *sums)
+        factors = [
+            (F.coalesce(name, F.lit(0.0)) + float(background.constants[r])).alias(name) for r, name in enumerate(names)
+        ]
+        return users.join(summed, "user", "left").select(
+            "user", "barred", F.coalesce("negatives", F.lit(0)).alias("negatives"), *factors
+        )
 
     def _sum(self, term: Column, largest: float) -> Column:
         """In fixed point, so that the order of the rows cannot matter."""
-        steps = 2.0 ** np.floor(61 - np.log2(max(largest, 1e-30) * self.sizes.heaviest))
-        return F.sum((term * float(steps)).cast("long")) / float(steps)
-
-    def _background_candidates(self, users: DataFrame, lost: Column) -> DataFrame:
-        """For each user, items that are sure to include the best k once `lost` of them are taken away."""
-        order = self.background.likely_order(self.selection.eligible).astype(np.int32)
-        if not _has_one_order(self.background):
-            return users.select("user").crossJoin(lookup(self.workspace, candidate=order))
-        needed_from = _losses_before_needed(order, self.selection)
-        deepest = int(np.ceil(np.log(len(order) + 1) / np.log(_DEPTH_STEP)))
-        lists = [order[needed_from <= _DEPTH_STEP**depth] for depth in range(deepest + 1)]
-        depths = np.repeat(np.arange(deepest + 1), [len(items) for items in lists])
-        depth = F.least(F.ceil(F.log(float(_DEPTH_STEP), lost + 0.5)), F.lit(deepest))
-        by_depth = users.select("user", F.greatest(depth, F.lit(0)).alias("depth"))
-        return by_depth.join(
-            lookup(self.workspace, depth=depths, candidate=np.concatenate(lists)), "depth", "inner"
-        ).drop("depth")
-
-
-def _has_one_order(background: Background) -> bool:
-    """Whether every user ranks the untouched items alike."""
-    return background.rank <= 1 and bool((background.history >= 0).all() and (background.constants >= 0).all())
-
-
-def _losses_before_needed(order: np.ndarray, selection: Selection) -> np.ndarray:
-    """For each item in `order`, how many others must be lost before it could be in a list."""
-    over_limit = np.zeros(len(order), np.int64)
-    if selection.per_category:
-        category = selection.category[order]
-        grouped = np.argsort(category, kind="stable")
-        over_limit[grouped] = np.arange(len(order)) - np.searchsorted(category[grouped], category[grouped])
-        over_limit = np.where(category < 0, 0, np.maximum(over_limit + 1 - selection.per_category, 0))
-    accepted_before = np.cumsum(over_limit == 0) - (over_limit == 0)
-    return np.maximum(over_limit, accepted_before + 1 - selection.k)
-
-
-def _weight_range(weights: str) -> tuple[float, float]:
-    least, most = 0.0, 0.0
-    for batch in tables.scan(weights, ["weight"]):
-        values = batch["weight"].to_numpy(zero_copy_only=False)
-        require_finite(values)
-        least, most = min(least, float(values.min(initial=0))), max(most, float(values.max(initial=0)))
-    return least, most
+        steps = float(2.0 ** np.floor(61 - np.log2(max(largest, 1e-30) * self.sizes.heaviest)))
+        return F.sum((term * steps).cast("long")) / steps
 
 
 def _join_on_ids(frame: DataFrame, dictionary: DataFrame, column: str, id_type: pa.DataType) -> DataFrame:
     """A model fitted on integer ids can meet histories whose ids have since become text, or the reverse."""
-    given = frame.schema[column].dataType
-    if given != from_arrow_type(id_type):
+    if frame.schema[column].dataType != from_arrow_type(id_type):
         frame, dictionary = (side.withColumn(column, F.col(column).cast("string")) for side in (frame, dictionary))
     return frame.join(dictionary, column, "inner").drop(column)

@@ -1,0 +1,19 @@
+MAKE_LOG ?= ../shared/tools/make_log.py
+LOGS ?= build/logs
+PEERS ?= build/peers
+
+.PHONY: bench bench-commands
+
+$(PEERS)/ready: benchmarks/peers.txt | setup
+	$(PYTHON) -m venv $(PEERS)
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(PEERS)/bin/python -r benchmarks/peers.txt
+	touch $@
+
+bench: setup $(PEERS)/ready ## Time whole runs against RePlay, ALS, similaripy and implicit
+	mkdir -p $(LOGS)
+	$(BIN)/python benchmarks/compare.py --datasets "$(RECSYS_DATASETS)" --logs $(LOGS) --make-log $(MAKE_LOG) \
+		--peers-python $(PEERS)/bin/python $(ARGS)
+
+bench-commands: setup ## Time every command and model on a small and a large log
+	test -d $(LOGS)/shop-2m || $(BIN)/python $(MAKE_LOG) shop-2m $(LOGS)/shop-2m
+	$(BIN)/python benchmarks/commands.py "$(RECSYS_DATASETS)/ml-latest-small/interactions.parquet" $(LOGS)/shop-2m $(ARGS)
