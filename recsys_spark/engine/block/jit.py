@@ -12,16 +12,17 @@ from numba.extending import intrinsic
 
 # numba's cache fails, at import or at the first call, when the package is zipped or read-only.
 _CAN_CACHE = os.access(Path(__file__).parent, os.W_OK)
+# Serial, because Spark already runs a task on each core.
+_OPTIONS: dict[str, Any] = {"cache": _CAN_CACHE, "nogil": True, "error_model": "numpy"}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Serial, because Spark already runs a task on each core."""
-    return numba.njit(cache=_CAN_CACHE, nogil=True, error_model="numpy")(function)
+    return numba.njit(**_OPTIONS)(function)
 
 
 def lean_kernel(function: Callable[..., Any]) -> Any:
     """Allocates nothing, so it can do without reference counts, which would cost more than its inner loops."""
-    return numba.njit(cache=_CAN_CACHE, nogil=True, error_model="numpy", _nrt=False)(function)
+    return numba.njit(**(_OPTIONS | {"_nrt": False}))(function)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
