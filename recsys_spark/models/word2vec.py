@@ -28,7 +28,7 @@ MOST_ITEMS = 500_000
 class Word2Vec(VectorModel):
     name: Literal["word2vec"] = "word2vec"
     method: Literal["skip-gram", "cbow"] = Field(
-        "skip-gram", description="`cbow` runs on the driver, and needs the extra `recsys-spark[cbow]`."
+        "skip-gram", description="`cbow` runs on the driver, and needs the extra `.[cbow]`."
     )
     dimensions: int = Field(64, ge=1, le=1000, description="The length of a vector.")
     window: int = Field(10, ge=1, le=1000, description="How many items to each side count as an item's company.")
@@ -44,7 +44,7 @@ class Word2Vec(VectorModel):
         from recsys_spark.models.shared_users import write_with_users
 
         if self.method == "cbow" and not find_spec("gensim"):
-            raise InputError('model.method = "cbow" needs gensim. Install it with: pip install "recsys-spark[cbow]"')
+            raise InputError('model.method = "cbow" needs gensim. Install it with: pip install ".[cbow]"')
         workspace, counts = training.workspace, training.counter.item_counts(self.history_damping)
         if counts.M > MOST_ITEMS:
             raise InputError(

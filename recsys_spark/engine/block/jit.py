@@ -14,6 +14,7 @@ from numba.extending import intrinsic
 _CAN_CACHE = os.access(Path(__file__).parent, os.W_OK)
 # Serial, because Spark already runs a task on each core.
 _OPTIONS: dict[str, Any] = {"cache": _CAN_CACHE, "nogil": True, "error_model": "numpy"}
+_LEAN_OPTIONS: dict[str, Any] = {**_OPTIONS, "_nrt": False}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -22,7 +23,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def lean_kernel(function: Callable[..., Any]) -> Any:
     """Allocates nothing, so it can do without reference counts, which would cost more than its inner loops."""
-    return numba.njit(**(_OPTIONS | {"_nrt": False}))(function)
+    return numba.njit(**_LEAN_OPTIONS)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
