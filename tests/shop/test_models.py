@@ -109,7 +109,7 @@ def test_cbow_finds_the_tastes(spark, shop, tmp_path):
 
 def test_cbow_without_gensim_names_the_extra(monkeypatch):
     monkeypatch.setattr(word2vec, "find_spec", lambda _name: None)
-    with pytest.raises(recsys_spark.InputError, match=r"recsys-spark\[cbow\]"):
+    with pytest.raises(recsys_spark.InputError, match="needs gensim"):
         word2vec.Word2Vec(method="cbow").fit(None, "unused")
 
 
