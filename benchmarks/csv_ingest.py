@@ -16,13 +16,13 @@ import pyarrow as pa
 import pyarrow.dataset
 import pyarrow.parquet
 from pyarrow import csv
-from pyspark.sql import Observation, SparkSession
-from pyspark.sql import functions as F
+from pyspark.sql import SparkSession
 
-from recsys_spark.inputs.events import REASONS, check_malformed, read_events
 from recsys_spark.inputs.settings import InputSettings
 from recsys_spark.inputs.sources import find_sources
-from recsys_spark.session import current_session, request_properties, sql_properties
+from recsys_spark.session import current_session, request_properties
+from recsys_spark.warehouse.ingest import ingest_files
+from recsys_spark.warehouse.store import Warehouse
 
 PARQUET_FILES = 4
 
@@ -44,14 +44,8 @@ def copy(spark: SparkSession, kind: str, path: str, target: str) -> None:
 
 
 def ingest(spark: SparkSession, path: str, target: str) -> None:
-    settings = InputSettings()
-    sources = find_sources(path, settings)
-    events = read_events(spark, sources, settings)
-    seen = Observation()
-    by_reason = (F.count_if(F.col("rejected") == reason).alias(reason) for reason in REASONS)
-    with sql_properties(spark, events.properties):
-        events.frame.observe(seen, F.count("*").alias("rows"), *by_reason).write.parquet(target, mode="overwrite")
-    check_malformed(spark.read.parquet(target), seen.get, seen.get["rows"], sources, settings)
+    settings, warehouse = InputSettings(), Warehouse(tempfile.mkdtemp(dir=Path(target).parent))
+    ingest_files(spark, warehouse, find_sources(path, settings), settings)
 
 
 def seconds(work: Callable[[], None]) -> float:

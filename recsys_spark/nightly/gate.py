@@ -65,7 +65,8 @@ def measure_lists(path: str) -> ListFacts:
 
 def is_backfill(run: Run, state: State) -> bool:
     published = state.find(state.published)
-    return bool(published and run.as_of and run.as_of < published.cutoff)
+    # A later run with no cut-off of its own has all the rows there are, even if the newest have been withdrawn.
+    return bool(published and run.cutoff < published.cutoff and (run.as_of or run.started < published.started))
 
 
 def doubt(run: Run, state: State) -> str | None:

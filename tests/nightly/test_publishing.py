@@ -50,6 +50,14 @@ def test_a_dead_feed_is_refused_and_a_backfill_replaces_nothing(shop):
     assert shop.status()["run_id"] == "first"
 
 
+def test_a_run_that_was_overtaken_replaces_nothing(shop):
+    shop.command("ingest", "--input", shop.logs, "--run-id", "slow")
+    shop.deliver(3)
+    shop.run("--run-id", "newer")
+    outcomes = [shop.command(stage, "--run-id", "slow") for stage in ("train", "recommend", "check", "publish")]
+    assert (outcomes[-1].json["status"], shop.status()["run_id"]) == ("backfill", "newer")
+
+
 def test_a_reused_model_meets_todays_histories_and_rules(shop, tmp_path):
     before, blocked = shop.status(), shop.lists()["u1"][0]
     (shop.logs / "day3.csv").write_text(
