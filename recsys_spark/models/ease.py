@@ -18,6 +18,7 @@ from recsys_spark.engine.counts import ItemCounts, PairFormula, Ratio
 from recsys_spark.engine.shape import NOBODY, WEIGHTS, Background
 from recsys_spark.errors import InputError
 from recsys_spark.models.base import Model, Neighbours, pair_count
+from recsys_spark.models.symmetric import full_rows, invert_in_place
 from recsys_spark.session import machine_memory
 from recsys_spark.storage import tables
 from recsys_spark.storage.files import file_system
@@ -26,8 +27,7 @@ if TYPE_CHECKING:
     from recsys_spark.models.training import Training
 
 MOST_ITEMS_IN_FLOAT64 = 8_000
-# LAPACK indexes the matrix with 32-bit integers.
-_MOST_ITEMS = 46_340
+_MOST_ITEMS = 60_000
 _WEIGHTS_PER_FILE = 1 << 24
 
 
@@ -47,29 +47,27 @@ class Ease(Model):
         diagonal, step = inverse.diagonal().copy(), max(_WEIGHTS_PER_FILE // counts.M, 1)
         for first in range(0, counts.M, step):
             rows = np.arange(first, min(first + step, counts.M), dtype=np.int32)
-            weights = (_full_rows(inverse, first, first + len(rows)) / -diagonal).astype(np.float32, copy=False)
+            weights = (full_rows(inverse, first, first + len(rows)) / -diagonal).astype(np.float32, copy=False)
             weights[rows - first, rows] = 0
-            users = _full_rows(inverse.T, first, first + len(rows))
+            users = full_rows(inverse.T, first, first + len(rows))
             tables.write_arrow(self._kept(rows, weights, users), f"{folder}/weights", f"part-{first // step:05d}")
         return self.popularity(counts)
 
     def _inverse(self, counts: ItemCounts, pairs: str) -> np.ndarray:
-        """Its upper triangle, computed in place. The lower one, which LAPACK leaves alone, holds each pair's users.
+        """−P in the upper triangle, since the sign cancels in the weights, and each pair's users in the lower one.
 
         Items with users come first in the index, so they are 0 to M − 1.
         """
-        from scipy.linalg import get_lapack_funcs
-
         gram = np.zeros((counts.M, counts.M), np.float64 if counts.M <= MOST_ITEMS_IN_FLOAT64 else np.float32)
         for batch in tables.scan(pairs, WEIGHTS.names):
             j, i, c, users = map(np.asarray, batch.columns)
             gram[j, i] = np.where(j < i, c, users)
         np.fill_diagonal(gram, counts.n[: counts.M] + self.l2)
-        factorise, invert = get_lapack_funcs(("potrf", "potri"), (gram,))
-        factor, failed = factorise(gram.T, lower=True, overwrite_a=True, clean=False)
-        if failed:
-            raise InputError(f"model.l2 = {self.l2:g} is too small to make the pair counts invertible. Raise it.")
-        return invert(factor, lower=True, overwrite_c=True)[0].T
+        try:
+            invert_in_place(gram)
+        except np.linalg.LinAlgError:
+            raise InputError(f"model.l2 = {self.l2:g} is too small to make the pair counts invertible.") from None
+        return gram
 
     def _kept(self, rows: np.ndarray, weights: np.ndarray, users: np.ndarray) -> pa.Table:
         if self.most_neighbours and self.most_neighbours < weights.shape[1]:
@@ -81,12 +79,6 @@ class Ease(Model):
         shared[shared == 0] = NOBODY
         columns = [np.repeat(rows, kept.sum(axis=1)), candidates, weights[kept], shared]
         return pa.table(columns, schema=WEIGHTS)
-
-
-def _full_rows(upper: np.ndarray, first: int, last: int) -> np.ndarray:
-    """Rows of a symmetric matrix of which only the upper triangle is valid."""
-    square = np.triu(upper[first:last, first:last])
-    return np.hstack([upper[:first, first:last].T, square + np.triu(square, 1).T, upper[first:last, last:]])
 
 
 def _refuse_if_too_large(items: int) -> None:

@@ -14,6 +14,7 @@ from recsys_spark.engine.block.scorer import PackedModel, Scorer
 from recsys_spark.engine.join.background import losses_before_needed
 from recsys_spark.engine.shape import WEIGHTS, Background, Scores, Selection, indices_of
 from recsys_spark.models.low_rank import factorise
+from recsys_spark.models.symmetric import invert_in_place
 from recsys_spark.storage import tables
 
 seeds = st.integers(0, 2**32 - 1)
@@ -135,3 +136,13 @@ def test_ids_are_found_whether_or_not_they_are_serial(seed, start, step):
     dictionary, ids = rng.permutation(pool)[:100].tolist(), rng.choice(pool, 60).tolist()
     expected = [dictionary.index(one) if one in dictionary else -1 for one in ids]
     assert indices_of(pa.array(ids), pa.array(dictionary)).tolist() == expected
+
+
+@given(seeds, st.integers(1, 30), st.integers(1, 40))
+def test_inverting_in_blocks_leaves_the_lower_triangle_alone(seed, size, block):
+    X, lower = np.random.default_rng(seed).random((2, size, size))
+    gram = X.T @ X + np.eye(size)
+    matrix = np.triu(gram) + np.tril(lower, -1)
+    invert_in_place(matrix, block)
+    assert np.allclose(np.triu(matrix), np.triu(-np.linalg.inv(gram)), rtol=0, atol=1e-10)
+    assert (np.tril(matrix, -1) == np.tril(lower, -1)).all()
