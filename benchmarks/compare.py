@@ -15,7 +15,7 @@ from timing import Timing, markdown, time_process
 
 HERE = Path(__file__).parent
 SMALL, LARGE = ("gowalla", "shop-2m", "dense-2m"), ("dense-20m", "shop-20m")
-PARTS = ("spark", "native", "agreement", "awkward", "scale")
+PARTS = ("compile", "spark", "native", "agreement", "awkward", "scale")
 COLUMNS = {
     "block": "recsys-spark",
     "join": "`join` plan",
@@ -68,6 +68,11 @@ class Bench:
         timing, ours = self.timings[who, log], self.timings["block", log]
         more = "over " * (timing.result is None)
         return f"{more}{timing.seconds:.1f}" + f" ({more}{timing.seconds / ours.seconds:.1f}×)" * (who != "block")
+
+    def compile(self) -> None:
+        """numba compiles once per installation, for each width of index."""
+        for log in ("gowalla", "shop-20m"):
+            self.ours(log)
 
     def spark(self) -> None:
         for log in SMALL:
@@ -147,9 +152,6 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(args, Path(scratch))
-        # numba compiles once per installation, for each width of index.
-        for log in ("gowalla", "shop-20m"):
-            bench.ours(log)
         for part in args.parts:
             print(getattr(bench, part)() or "", end="\n\n", flush=True)
             if part in ("spark", "native"):
