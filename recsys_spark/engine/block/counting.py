@@ -5,6 +5,7 @@ Packed histories that fit the budget are shipped to each host once. Larger ones 
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
 from itertools import groupby, pairwise
 from operator import itemgetter
 
@@ -15,7 +16,7 @@ from pyspark.sql import functions as F
 
 from recsys_spark.engine.block.count_kernels import Visits, find_visits, pack, renumber, sum_by_item
 from recsys_spark.engine.block.rows import SUMS, RowJob
-from recsys_spark.engine.block.tasks import Batches, map_frame, run_tasks
+from recsys_spark.engine.block.tasks import Batches, map_frame, run_tasks, workers_starting
 from recsys_spark.engine.counts import SUM_STEPS, Counter, ItemCounts, PairFormula, PairFunction, Ratio, index_order
 from recsys_spark.engine.join.counting import JoinCounter
 from recsys_spark.engine.shape import WEIGHTS, indices_of, list_starts
@@ -112,7 +113,8 @@ class ShippedCounter(BlockCounter):
         return ids
 
     def _count_items(self, votes_by_length: np.ndarray) -> tuple[pa.Array, np.ndarray, np.ndarray, np.ndarray]:
-        ids, users, on_driver, _ = self._packed()
+        with nullcontext() if self._packing else workers_starting(self.workspace, _load_libraries):
+            ids, users, on_driver, _ = self._packed()
         sums = sum_by_item(on_driver.open()["packed"], votes_by_length, len(ids))
         return ids, users, sums[:, 0].copy(), sums[:, 1].copy()
 
@@ -158,6 +160,11 @@ class ShuffledCounter(BlockCounter, JoinCounter):
         size = 4 * (self._row_work() + 2 * plain.users)[: bounds[-1]]
         share = min(max(self.workspace.budget // 4, 1), 1 << 32)
         return sorted({*bounds, *even_bounds(size, -(-int(size.sum()) // share))})
+
+
+def _load_libraries() -> None:
+    renumber(np.zeros(0, np.uint32), np.zeros(0, np.uint32))
+    pa.array(np.zeros(0))
 
 
 def even_bounds(cost: np.ndarray, parts: int) -> list[int]:

@@ -7,6 +7,8 @@ columns into rows and back. Anywhere else the same functions run in `mapInArrow`
 import os
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,6 +24,19 @@ from recsys_spark.storage.files import is_local
 
 Batches = Iterator[pa.RecordBatch]
 _USERS_PER_BATCH = 1 << 18
+
+
+@contextmanager
+def workers_starting(workspace: Workspace, prepare: Callable[[], object]) -> Iterator[None]:
+    """A Python worker takes seconds to import numba. Let each do so, in `prepare`, while the driver is busy."""
+    if not workspace.is_local:
+        yield
+        return
+    with ThreadPoolExecutor(1) as pool:
+        tasks = workspace.spark.sparkContext.parallelize(range(workspace.cores), workspace.cores)
+        started = pool.submit(tasks.foreach, lambda _: prepare())
+        yield
+        started.result()
 
 
 def run_tasks(
