@@ -27,7 +27,7 @@ _USERS_PER_BATCH = 1 << 18
 
 
 @contextmanager
-def workers_starting(workspace: Workspace, prepare: Callable[[], object]) -> Iterator[None]:
+def workers_starting(workspace: Workspace, prepare: Callable[[], None]) -> Iterator[None]:
     """A Python worker takes seconds to import numba. Let each do so, in `prepare`, while the driver is busy."""
     if not workspace.is_local:
         yield
