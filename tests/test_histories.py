@@ -1,8 +1,11 @@
+import random
+from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 
 import pytest
 
 from recsys_spark import InputError
+from recsys_spark.histories.build import write_histories
 from recsys_spark.sandbox import Sandbox
 from recsys_spark.settings import resolve
 from recsys_spark.storage import tables
@@ -94,3 +97,32 @@ def test_a_capped_history_keeps_its_weights_in_step(histories):
 def test_a_rule_without_its_column_is_refused(histories, setting):
     with pytest.raises(InputError, match=f"{next(iter(setting))} needs"):
         histories("", [("u", "A")], setting)
+
+
+@pytest.mark.parametrize(("kind", "users", "as_of"), [(int, 60, None), (str, 60, ago(10)), (str, 1, None)])
+def test_grouping_in_arrow_gives_what_spark_gives(spark, tmp_path, monkeypatch, kind, users, as_of):
+    rng = random.Random(0)
+    rows = [
+        (kind(int(users * rng.random() ** 2) - 5), kind(rng.randrange(30)), ago(rng.randrange(60))) for _ in range(600)
+    ]
+    events = spark.createDataFrame([*rows, (None, kind(1), ago(1))], ["user", "item", "timestamp"]).repartition(3)
+    sandbox, settings = Sandbox(spark, tmp_path), resolve({"history.max_items": 12, "history.min_user_items": 3})
+    log = sandbox.read(events, settings, as_of)
+
+    def build(log, unused):
+        with sandbox.workspace(settings) as workspace, monkeypatch.context() as patch:
+            patch.delattr(f"recsys_spark.histories.build.{unused}")
+            path = sandbox.new_path()
+            facts = write_histories(workspace, log, settings.feedback, settings.history, path)
+        found = tables.read_frame(spark, path).collect()
+        assert {row["user"]: row.asDict() for row in found} == {
+            row["user"]: row for row in tables.read_arrow(path).to_pylist()
+        }
+        return facts, {
+            row["user"]: (set(row["items"][: row["counted"]]), sorted(row["items"]), sorted(row["recent"]))
+            for row in found
+        }
+
+    facts, direct = build(log, "_write_by_spark")
+    assert (facts, direct) == build(replace(log, events=log.events.select("*")), "_write_directly")
+    assert facts.capped_users > 0

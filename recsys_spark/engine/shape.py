@@ -122,6 +122,8 @@ def indices_of(ids: pa.Array | pa.ChunkedArray, dictionary: pa.Array) -> np.ndar
     """Each id's position in `dictionary`, or -1."""
     if len(ids) == 0:
         return np.zeros(0, np.int32)
+    if isinstance(ids, pa.DictionaryArray):
+        return np.append(indices_of(ids.dictionary, dictionary), np.int32(-1)).take(ids.indices.fill_null(-1))
     if ids.type != dictionary.type:
         common = pa.int64() if pa.types.is_integer(ids.type) and pa.types.is_integer(dictionary.type) else pa.string()
         ids, dictionary = ids.cast(common), dictionary.cast(common)

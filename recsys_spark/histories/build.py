@@ -13,6 +13,7 @@ segment    the user's latest
 from collections.abc import Collection
 from dataclasses import dataclass
 
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, StringType
@@ -20,12 +21,13 @@ from pyspark.sql.types import ArrayType, StringType
 from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
 from recsys_spark.histories.feedback import judge
-from recsys_spark.histories.log import Log
+from recsys_spark.histories.log import Log, Stored
 from recsys_spark.histories.settings import FeedbackSettings, HistorySettings
 from recsys_spark.ids import WHOLE_NUMBER
 from recsys_spark.inputs.settings import InputSettings
 from recsys_spark.session import sql_properties
 from recsys_spark.storage import tables
+from recsys_spark.storage.files import is_local
 
 _EVENTS_PER_FILE = 6_000_000
 # Sorts that fit the processor's cache are faster, as long as the shuffle's partitions stay few.
@@ -55,24 +57,14 @@ def write_histories(
     files = max(-(-log.rows // (_EVENTS_PER_FILE * workspace.cores)), 1) * workspace.cores
     sorts_per_file = max(min(log.rows // (_EVENTS_PER_SORT * files), _MOST_PARTITIONS // files), 1)
     judged = judge(log, feedback, settings, files * sorts_per_file)
-    pairs = _drop_rare_items(judged.pairs, settings.min_item_users)
-    histories = _cap(_group(pairs, log, judged.is_plain and settings.min_item_users == 1), settings).coalesce(files)
-    size = F.size("items")
-    decimals = {
-        role: F.max(column.contains(".0"))
-        for role, column in (("user", F.col("user")), ("item", F.array_join("items", " ")))
-        if role in undeclared and log.events.schema[role].dataType == StringType()
-    }
-    with sql_properties(workspace.spark, _SORTED_AGGREGATE):
-        found = tables.write_frame(
-            histories,
-            path,
-            users=F.count("*"),
-            interactions=F.sum(size),
-            capped=F.count_if(size > settings.max_items),
-            **decimals,
-        )
-    for role in decimals:
+    all_liked = judged.is_plain and settings.min_item_users == 1
+    doubtful = [role for role in undeclared if log.events.schema[role].dataType == StringType()]
+    if all_liked and not log.has("segment") and (stored := log.as_stored()) and _is_at_hand(workspace, stored, path):
+        found = _write_directly(workspace, log, stored, settings, files, path)
+    else:
+        grouped = _group(_drop_rare_items(judged.pairs, settings.min_item_users), log, all_liked)
+        found = _write_by_spark(_cap(grouped, settings).coalesce(files), settings, doubtful, path)
+    for role in doubtful:
         if found[role]:
             _refuse_two_spellings(tables.read_frame(workspace.spark, path), role)
     return HistoryFacts(found["users"], found["interactions"] or 0, found["capped"], judged.rules)
@@ -80,6 +72,49 @@ def write_histories(
 
 def undeclared_roles(settings: InputSettings) -> list[str]:
     return [role for role, kind in (("user", settings.user_type), ("item", settings.item_type)) if kind == "auto"]
+
+
+def _write_by_spark(histories: DataFrame, settings: HistorySettings, doubtful: list[str], path: str) -> dict[str, int]:
+    size, ids = F.size("items"), {"user": F.col("user"), "item": F.array_join("items", " ")}
+    with sql_properties(histories.sparkSession, _SORTED_AGGREGATE):
+        return tables.write_frame(
+            histories,
+            path,
+            users=F.count("*"),
+            interactions=F.sum(size),
+            capped=F.count_if(size > settings.max_items),
+            **{role: F.max(ids[role].contains(".0")) for role in doubtful},
+        )
+
+
+def _is_at_hand(workspace: Workspace, stored: Stored, path: str) -> bool:
+    return workspace.plan == "block" and workspace.is_local and all(map(is_local, [path, *stored.folders]))
+
+
+def _write_directly(
+    workspace: Workspace, log: Log, stored: Stored, settings: HistorySettings, files: int, path: str
+) -> dict[str, int]:
+    from recsys_spark.histories.direct import Grouping
+
+    ids, overlong = tables.read_schema(stored.folders[0]), workspace.temp_table()
+    schema = _schema(ids.field("user").type, ids.field("item").type)
+    since = log.recent_since(settings.recent_days)
+    buckets = Grouping(stored.folders, stored.before, since, settings, schema, files, path, overlong).run(workspace)
+    found = {name: sum(bucket[name] for bucket in buckets) for name in buckets[0]}
+    if found["capped"]:
+        capped = workspace.temp_table()
+        tables.write_frame(_cap(tables.read_frame(workspace.spark, overlong), settings), capped)
+        for number, batch in enumerate(tables.scan(capped), files):
+            tables.write_arrow(pa.table(batch).cast(schema), path, f"part-{number:05d}")
+    return found
+
+
+def _schema(user_type: pa.DataType, item_type: pa.DataType) -> pa.Schema:
+    items = pa.list_(item_type)
+    liked = {"items": items, "counted": pa.int32(), "weights": pa.list_(pa.float32())}
+    return pa.schema(
+        {"user": user_type, **liked, "seen": items, "excluded": items, "recent": items, "segment": pa.string()}
+    )
 
 
 def _drop_rare_items(pairs: DataFrame, least: int) -> DataFrame:

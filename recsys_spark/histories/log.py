@@ -1,6 +1,6 @@
 """A log of events, and the facts about it that rules depend on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, timezone
 
 from pyspark.sql import Column, DataFrame
@@ -14,6 +14,15 @@ _CLOCK_SLACK = timedelta(days=2)
 
 
 @dataclass(frozen=True)
+class Stored:
+    """`events` is the kept rows of these batches, less those from `before` on."""
+
+    events: DataFrame
+    folders: tuple[str, ...]
+    before: datetime | None = None
+
+
+@dataclass(frozen=True)
 class Log:
     """`events` has `user`, `item`, and only those optional columns that hold something. None is at or after `as_of`."""
 
@@ -21,6 +30,7 @@ class Log:
     rows: int
     newest: datetime | None
     as_of: datetime | None = None
+    stored: Stored | None = None
 
     @staticmethod
     def measure(events: DataFrame, as_of: datetime | None = None) -> "Log":
@@ -36,9 +46,14 @@ class Log:
 
     def until(self, as_of: datetime | None) -> "Log":
         """The half-open interval that ends at `as_of`."""
-        if as_of and self.newest and self.newest >= as_of:
-            return Log.measure(self.events, as_of)
-        return Log(self.events, self.rows, self.newest, as_of)
+        if not (as_of and self.newest and self.newest >= as_of):
+            return replace(self, as_of=as_of)
+        cut, stored = Log.measure(self.events, as_of), self.as_stored()
+        return replace(cut, stored=stored and Stored(cut.events, stored.folders, as_of))
+
+    def as_stored(self) -> Stored | None:
+        """Where the events lie, unless they have been changed since they were read."""
+        return self.stored if self.stored and self.stored.events is self.events else None
 
     def has(self, column: str) -> bool:
         return column in self.events.columns
@@ -57,11 +72,15 @@ class Log:
         """Whether an event lies in the last `days` before the cut-off. Events with no time always do."""
         return _since(self.cutoff(needed_by) - timedelta(days=days))
 
+    def recent_since(self, days: float) -> datetime | None:
+        """One event with a wrong year must not make all the others old."""
+        latest = self.newest and min(self.as_of or self.newest, datetime.now(timezone.utc) + _CLOCK_SLACK)
+        return latest and latest - timedelta(days=days)
+
     def is_recent(self, days: float) -> Column:
-        """Like `within`, but for any log: one event with a wrong year must not make all the others old."""
-        if not self.newest:
-            return F.lit(True)
-        return _since(min(self.as_of or self.newest, datetime.now(timezone.utc) + _CLOCK_SLACK) - timedelta(days=days))
+        """Like `within`, but for any log."""
+        start = self.recent_since(days)
+        return _since(start) if start else F.lit(True)
 
 
 def _since(start: datetime) -> Column:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys_spark.engine.shape import FALLBACK
+from recsys_spark.engine.shape import FALLBACK, indices_of
 from recsys_spark.errors import InputError, RefusedError
 from recsys_spark.nightly.job import Job, timed
 from recsys_spark.storage import tables
@@ -48,15 +48,12 @@ def refusal(run: Run) -> RefusedError:
 def measure_lists(path: str) -> ListFacts:
     rows = users = fallback_rows = non_finite = 0
     items = []
-    for batch in tables.scan(path, ["rank", "item", "score", "source"], as_dictionary=["source"]):
+    for batch in tables.scan(path, ["rank", "item", "score", "source"], encoded=True):
         rows += len(batch)
         users += int(np.count_nonzero(np.asarray(batch["rank"]) == 1))
         non_finite += int(np.count_nonzero(~np.isfinite(batch["score"].to_numpy(zero_copy_only=False))))
-        sources = batch["source"]
-        fallback_rows += int(
-            np.count_nonzero(np.asarray(sources.indices) == sources.dictionary.index(FALLBACK).as_py())
-        )
-        items.append(pc.unique(batch["item"]))
+        fallback_rows += int(np.count_nonzero(indices_of(batch["source"], pa.array([FALLBACK])) == 0))
+        items.append(tables.decoded(pc.unique(batch["item"])))
         if len(items) > 16:
             items = [pc.unique(pa.chunked_array(items))]
     distinct = len(pc.unique(pa.chunked_array(items))) if items else 0

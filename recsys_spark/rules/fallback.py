@@ -20,13 +20,17 @@ def write_fallback(histories: str, ids: pa.Array, users: np.ndarray, min_users: 
     by_segment = [
         pa.table({"segment": pa.array([], pa.string()), "item": np.zeros(0, np.int32), "users": np.zeros(0, np.int64)})
     ]
-    for batch in tables.scan(histories, ["recent", "segment"]):
+    for batch in tables.scan(histories, ["recent", "segment"], encoded=True):
         items = indices_of(batch["recent"].flatten(), ids)
         recent += np.bincount(items[items >= 0], minlength=len(ids))
         if batch["segment"].null_count < len(batch):
             owners = np.repeat(np.arange(len(batch)), np.diff(list_starts(batch["recent"])))
             held = pa.table(
-                {"segment": batch["segment"].take(owners), "item": items, "users": np.ones(len(items), np.int64)}
+                {
+                    "segment": tables.decoded(batch["segment"]).take(owners),
+                    "item": items,
+                    "users": np.ones(len(items), np.int64),
+                }
             )
             by_segment = [_summed([*by_segment, held.filter(items >= 0).drop_null()])]
 

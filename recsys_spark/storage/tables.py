@@ -85,11 +85,9 @@ def count_rows(path: str) -> int:
     return sum(footer.num_rows for footer in footers(path))
 
 
-def scan(
-    path: str, columns: Sequence[str] | None = None, as_dictionary: Sequence[str] = ()
-) -> Iterator[pa.RecordBatch]:
-    """Stream a table through this process. Text columns in `as_dictionary` stay dictionary-encoded."""
-    batches = (batch for file in local_files(path) for batch in scan_file(file, columns, BATCH_ROWS, as_dictionary))
+def scan(path: str, columns: Sequence[str] | None = None, encoded: bool = False) -> Iterator[pa.RecordBatch]:
+    """Stream a table through this process. With `encoded`, text that is stored as a dictionary arrives as one."""
+    batches = (batch for file in local_files(path) for batch in scan_file(file, columns, BATCH_ROWS, encoded))
     # The next batch is decoded while the caller works on this one.
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(next, batches, None)
@@ -98,12 +96,17 @@ def scan(
             yield batch
 
 
-def scan_file(
-    file: Path, columns: Sequence[str] | None, rows: int, as_dictionary: Sequence[str] = ()
-) -> Iterator[pa.RecordBatch]:
-    with pq.ParquetFile(file, pre_buffer=False, read_dictionary=list(as_dictionary)) as parquet:
+def scan_file(file: Path, columns: Sequence[str] | None, rows: int, encoded: bool) -> Iterator[pa.RecordBatch]:
+    footer = pq.read_metadata(file)
+    chunks = map(footer.row_group(0).column, range(footer.num_columns)) if encoded and footer.num_row_groups else []
+    dictionaries = [chunk.path_in_schema for chunk in chunks if chunk.has_dictionary_page]
+    with pq.ParquetFile(file, metadata=footer, pre_buffer=False, read_dictionary=dictionaries) as parquet:
         for group in range(parquet.num_row_groups):
             yield from parquet.iter_batches(rows, [group], columns and list(columns))
+
+
+def decoded(values: pa.Array) -> pa.Array:
+    return values.dictionary_decode() if isinstance(values, pa.DictionaryArray) else values
 
 
 def read_arrow(path: str, columns: Sequence[str] | None = None) -> pa.Table:
@@ -114,8 +117,14 @@ def read_arrow(path: str, columns: Sequence[str] | None = None) -> pa.Table:
 
 def rows_with(path: str, column: str, wanted: pa.Array) -> pa.Table:
     """The rows whose `column` is among `wanted`."""
-    found = [pa.table(batch.filter(pc.is_in(batch[column], wanted))) for batch in scan(path)] if len(wanted) else []
-    return pa.concat_tables([read_schema(path).empty_table(), *found], promote_options="default")
+
+    def is_wanted(values: pa.Array) -> pa.Array:
+        is_encoded = isinstance(values, pa.DictionaryArray)
+        return is_wanted(values.dictionary).take(values.indices) if is_encoded else pc.is_in(values, wanted)
+
+    schema, batches = read_schema(path), scan(path, encoded=True) if len(wanted) else []
+    found = [pa.table(batch.filter(is_wanted(batch[column])).cast(schema)) for batch in batches]
+    return pa.concat_tables([schema.empty_table(), *found])
 
 
 def checksum(path: str) -> str:

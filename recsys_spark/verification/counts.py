@@ -18,7 +18,9 @@ class Difference(Exception):
 class ReferenceCounts:
     def __init__(self, histories: str, ids: pa.Array, damping: float) -> None:
         self.size, self._damping = len(ids), damping
-        self._parts = [_counted_part(batch, ids) for batch in tables.scan(histories, ["items", "counted"])]
+        self._parts = [
+            _counted_part(batch, ids) for batch in tables.scan(histories, ["items", "counted"], encoded=True)
+        ]
         sums, unscaled_U = np.zeros((self.size, 3)), 0.0
         for X, h, v in self._batches():
             sums += X.T @ np.column_stack([np.ones(len(h)), v, v * (h - 1)])

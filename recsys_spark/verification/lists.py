@@ -24,10 +24,11 @@ class Touched:
 def sample_users(requests: str, size: int, rng: np.random.Generator) -> pa.Table:
     total = tables.count_rows(requests)
     chosen, first, found = np.sort(rng.choice(total, min(size, total), replace=False)), 0, []
-    for batch in tables.scan(requests):
-        found.append(batch.take(chosen[(chosen >= first) & (chosen < first + len(batch))] - first))
+    schema = tables.read_schema(requests)
+    for batch in tables.scan(requests, encoded=True):
+        found.append(batch.take(chosen[(chosen >= first) & (chosen < first + len(batch))] - first).cast(schema))
         first += len(batch)
-    return pa.Table.from_batches(found).combine_chunks() if found else tables.read_schema(requests).empty_table()
+    return pa.Table.from_batches(found).combine_chunks() if found else schema.empty_table()
 
 
 def check_lists(users: pa.Table, lists: str, personal: Scores, fallback: Scores, selection: Selection) -> Touched:

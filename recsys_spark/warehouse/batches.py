@@ -7,7 +7,7 @@ from functools import reduce
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from recsys_spark.histories.log import OPTIONAL_COLUMNS, Log
+from recsys_spark.histories.log import OPTIONAL_COLUMNS, Log, Stored
 from recsys_spark.inputs.events import Events, as_integer_id, check_malformed, read_events
 from recsys_spark.inputs.settings import InputSettings
 from recsys_spark.inputs.sources import Source
@@ -93,7 +93,10 @@ def read_log(spark: SparkSession, root: str, batches: Sequence[Batch], settings:
         if any(name in batch.filled for batch in batches) and getattr(settings, name) != ""
     ]
     newest = max((batch.newest for batch in batches if batch.newest), default=None) if "timestamp" in in_use else None
-    return Log(events.select("user", "item", *in_use), sum(batch.rows for batch in batches), newest)
+    events, first = events.select("user", "item", *in_use), batches[0]
+    is_as_stored = len(alike) == 1 and events.dtypes[:2] == [("user", first.user_type), ("item", first.item_type)]
+    stored = Stored(events, tuple(alike[first.user_type, first.item_type])) if is_as_stored else None
+    return Log(events, sum(batch.rows for batch in batches), newest, stored=stored)
 
 
 def user_hash(user: Column, state: State) -> Column:

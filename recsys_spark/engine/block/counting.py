@@ -102,7 +102,7 @@ class ShippedCounter(BlockCounter):
     def _fill(self, packed: np.ndarray) -> pa.Array:
         """Pack the histories with items numbered as they are first met, and return the ids in that order."""
         ids, end = pa.array([], self.item_type), 0
-        for batch in tables.scan(self.histories, ["items", "counted"]):
+        for batch in tables.scan(self.histories, ["items", "counted"], encoded=True):
             encoded = pc.dictionary_encode(batch["items"].flatten())
             numbers = indices_of(encoded.dictionary, ids).copy()
             is_new = numbers < 0

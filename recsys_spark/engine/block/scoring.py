@@ -9,7 +9,7 @@ import pyarrow as pa
 from recsys_spark.engine.block.packing import PackedScores
 from recsys_spark.engine.block.score_kernels import Barred, Histories
 from recsys_spark.engine.block.scorer import NO_WEIGHTS, PackedModel, Scorer
-from recsys_spark.engine.block.tasks import Batches, map_table
+from recsys_spark.engine.block.tasks import Batches, map_table, pick
 from recsys_spark.engine.shape import FALLBACK, PERSONAL, Scores, Selection, indices_of, list_starts, lists_schema
 from recsys_spark.engine.shipping import Shipment
 from recsys_spark.engine.workspace import Workspace
@@ -40,7 +40,7 @@ def write_lists(
     given = tables.read_schema(requests)
     columns = [name for name in given.names if name not in ("counted", "recent")]
     schema = lists_schema(given.field("user").type, selection.items.type)
-    map_table(workspace, requests, columns, partial(_score, model), schema, path)
+    map_table(workspace, requests, columns, partial(_score, model), schema, path, encoded=True)
     workspace.release(*shipped)
 
 
@@ -67,20 +67,13 @@ def _score_batch(scorer: Scorer, batch: pa.RecordBatch) -> pa.RecordBatch:
     held = slice(None) if filled.all() else filled.ravel()
     return pa.record_batch(
         {
-            "user": _pick(batch["user"], np.repeat(np.arange(len(batch), dtype=np.int32), lists.sizes)),
+            "user": pick(tables.decoded(batch["user"]), np.repeat(np.arange(len(batch), dtype=np.int32), lists.sizes)),
             "rank": np.tile(np.arange(1, width + 1, dtype=np.int32), len(batch))[held],
-            "item": scorer.items.take(lists.items.ravel()[held]),
+            "item": pick(scorer.items, lists.items.ravel()[held]),
             "score": lists.scores.ravel()[held],
-            "source": _pick(pa.array([FALLBACK, PERSONAL]), lists.personal.ravel()[held]),
+            "source": pick(pa.array([FALLBACK, PERSONAL]), lists.personal.ravel()[held]),
         }
     )
-
-
-def _pick(values: pa.Array, indices: np.ndarray) -> pa.Array:
-    """`values[indices]`, without writing each repeated text out."""
-    if pa.types.is_string(values.type):
-        return pa.DictionaryArray.from_arrays(indices, values, safe=False)
-    return values.take(indices)
 
 
 def _encode(lists: pa.Array, dictionary: pa.Array) -> Barred:

@@ -11,8 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame
@@ -23,7 +24,9 @@ from recsys_spark.storage import tables
 from recsys_spark.storage.files import is_local
 
 Batches = Iterator[pa.RecordBatch]
+Result = TypeVar("Result")
 _USERS_PER_BATCH = 1 << 18
+_LARGEST_DICTIONARY = 1 << 28
 
 
 @contextmanager
@@ -33,10 +36,13 @@ def workers_starting(workspace: Workspace, prepare: Callable[[], None]) -> Itera
         yield
         return
     with ThreadPoolExecutor(1) as pool:
-        tasks = workspace.spark.sparkContext.parallelize(range(workspace.cores), workspace.cores)
-        started = pool.submit(tasks.foreach, lambda _: prepare())
+        started = pool.submit(call_each, workspace, range(workspace.cores), lambda _: prepare())
         yield
         started.result()
+
+
+def call_each(workspace: Workspace, tasks: Sequence[Any], work: Callable[[Any], Result]) -> list[Result]:
+    return workspace.spark.sparkContext.parallelize(list(tasks), len(tasks)).map(work).collect()
 
 
 def run_tasks(
@@ -45,8 +51,9 @@ def run_tasks(
     """Write a table of all that `work` yields for each of `tasks`."""
     if workspace.is_local and is_local(path):
         Path(path).mkdir(parents=True)
-        numbered = workspace.spark.sparkContext.parallelize(list(enumerate(tasks)), len(tasks))
-        numbered.map(lambda task: _write_part(work(task[1]), schema, Path(path), task[0])).collect()
+        call_each(
+            workspace, list(enumerate(tasks)), lambda task: write_part(work(task[1]), schema, Path(path), task[0])
+        )
         return
 
     def run(batches: Batches) -> Batches:
@@ -64,10 +71,11 @@ def map_table(
     work: Callable[[Batches], Batches],
     schema: pa.Schema,
     path: str,
+    encoded: bool = False,
 ) -> None:
-    """Stream the table `source` through `work`, in large batches."""
+    """Stream the table `source` through `work`, in large batches. `encoded` is as in `tables.scan`."""
     if workspace.is_local and is_local(path) and is_local(source):
-        read = partial(tables.scan_file, columns=columns, rows=_USERS_PER_BATCH)
+        read = partial(tables.scan_file, columns=columns, rows=_USERS_PER_BATCH, encoded=encoded)
         run_tasks(workspace, tables.local_files(source), lambda file: work(read(file)), schema, path)
     else:
         frame = tables.read_frame(workspace.spark, source).select(*columns)
@@ -93,16 +101,29 @@ def _merge(batches: Batches) -> Batches:
         yield from pa.Table.from_batches(waiting).combine_chunks().to_batches()
 
 
-def _write_part(batches: Batches, schema: pa.Schema, folder: Path, number: int) -> None:
-    text = [field.name for field in schema if pa.types.is_string(field.type)]
+def pick(values: pa.Array, indices: np.ndarray) -> pa.Array:
+    """`values[indices]`, without writing each repeated text out."""
+    if not pa.types.is_string(values.type):
+        return values.take(indices)
+    is_used = np.zeros(len(values), bool)
+    is_used[indices] = True
+    places = np.cumsum(is_used, dtype=np.int32) - 1
+    return pa.DictionaryArray.from_arrays(places.take(indices), values.filter(is_used), safe=False)
+
+
+def write_part(batches: Batches, schema: pa.Schema, folder: Path, number: int) -> None:
+    """Write one file of a local table. A task that is tried again replaces it."""
+    text = [field.name for field in schema if field.type == pa.string()]
+    text += [f"{field.name}.list.element" for field in schema if field.type == pa.list_(pa.string())]
     # Item indices in runs, small counts and ranks shrink cheaply; weights and candidates do not.
     compression = {name: "none" if name in ("candidate", "weight", "score") else "snappy" for name in schema.names}
     draft = folder / f".{uuid.uuid4().hex}.draft"
     options = {"use_dictionary": text, "compression": compression, "write_statistics": False, "store_schema": False}
+    options["dictionary_pagesize_limit"] = _LARGEST_DICTIONARY
     writer = None
     for batch in batches:
         # The batch's own schema, so that dictionary-encoded text is written without being expanded.
         writer = writer or pq.ParquetWriter(draft, batch.schema, **options)
-        writer.write_batch(batch)
+        writer.write_batch(batch, max(len(batch), 1))
     (writer or pq.ParquetWriter(draft, schema, **options)).close()
     os.replace(draft, folder / f"part-{number:05d}.parquet")
