@@ -104,6 +104,7 @@ def _write_directly(
     if found["capped"]:
         capped = workspace.temp_table()
         tables.write_frame(_cap(tables.read_frame(workspace.spark, overlong), settings), capped)
+        # Not moved but written again, so that all the files have one schema.
         for number, batch in enumerate(tables.scan(capped), files):
             tables.write_arrow(pa.table(batch).cast(schema), path, f"part-{number:05d}")
     return found
@@ -151,7 +152,7 @@ def _cap(histories: DataFrame, settings: HistorySettings) -> DataFrame:
         return F.struct(F.xxhash64(item.cast("string"), F.col("user").cast("string")), position.alias("position"))
 
     def sampled_first(name: str) -> Column:
-        order = F.array_sort(F.transform("items", draw))
+        order = F.sort_array(F.transform("items", draw))
         shuffled = F.transform(order, lambda drawn: F.col(name)[drawn["position"]])
         return F.when(F.size(name) > settings.max_items, shuffled).otherwise(F.col(name)).alias(name)
 

@@ -9,6 +9,7 @@ from recsys_spark.engine.block.jit import inlined, kernel, lean_kernel, prefetch
 from recsys_spark.engine.block.ranking import EMPTY, item_of, offer, ranked, score_of
 
 _LOOK_AHEAD = 3
+_LEADERS = 16
 
 
 class Histories(NamedTuple):
@@ -79,6 +80,7 @@ def top_k(
     f, sums, marks = scratch
     if len(order) == 0:
         return
+    leaders = min(_LEADERS, len(order) // 4)
     for user in users:
         stamp += 1
         best, own_barred = lists[user], barred.items[barred.starts[user] : barred.starts[user + 1]]
@@ -97,8 +99,15 @@ def top_k(
             if item >= 0:
                 sums[item] = 0.0
 
+        # With the best of the background out of the way, the bound on the rest is much lower.
+        for item in order[:leaders]:
+            total, sums[item] = sums[item], 0.0
+            if total != 0:
+                marks[item] = stamp
+                offer(best, ranked(total + _dot(f, candidate_factors, item), item, 1), category, per_category)
+        ceiling = _bound(f, lowest, highest, leaders)
+
         # Rare items come last and have the largest weights, so going backwards raises the bar soonest.
-        ceiling = _bound(f, lowest, highest, 0)
         for place in range(starts[user + 1] - 1, starts[user] - 1, -1):
             key = keys[place]
             hopeless = _hopeless(score_of(best[-1]), ceiling)
