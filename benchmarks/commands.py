@@ -18,6 +18,8 @@ import recsys_spark
 from recsys_spark.models import MODELS
 from recsys_spark.session import current_session
 
+# Its time grows as the cube of the items. The accuracy table times it on 41,000.
+MOST_ITEMS_FOR_EASE = 20_000
 Seconds = dict[str, list[str]]
 
 
@@ -58,12 +60,9 @@ def time_models(log: Path, scratch: Path, seconds: Seconds, names: list[str], th
         settings = {"model.name": name}
         if MODELS[name].needs_text:
             settings |= {"items.path": str(catalogue), "items.text": "text"}
-        try:
+        taken = "not run"
+        if name != "ease" or pq.read_metadata(catalogue).num_rows <= MOST_ITEMS_FOR_EASE:
             taken = f"{(by_api if through == 'api' else by_command)(log, scratch, settings):.1f}"
-        except (recsys_spark.InputError, RuntimeError) as error:
-            if "sparse-ease" not in str(error):
-                raise
-            taken = "refused"
         seconds[f"`{name}`, {'`fit` and `recommend`' if through == 'api' else '`run`'}"].append(taken)
         print(log.name, through, name, taken, file=sys.stderr, flush=True)
 

@@ -55,8 +55,9 @@ def als(log: str, output: str) -> None:
     """Seen items stay in its lists, which flatters it."""
     from pyspark.ml.recommendation import ALS
 
+    _, pairs = spark_pairs(log)
     columns = {"userCol": "user_idx", "itemCol": "item_idx", "ratingCol": "relevance"}
-    model = ALS(rank=64, maxIter=10, implicitPrefs=True, seed=0, **columns).fit(spark_pairs(log)[1])
+    model = ALS(rank=64, maxIter=10, implicitPrefs=True, seed=0, **columns).fit(pairs)
     model.recommendForAllUsers(K).write.parquet(output)
 
 

@@ -2,9 +2,12 @@ import random
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
 from recsys_spark import InputError
+from recsys_spark.histories import direct
 from recsys_spark.histories.build import write_histories
 from recsys_spark.sandbox import Sandbox
 from recsys_spark.settings import resolve
@@ -123,6 +126,11 @@ def test_grouping_in_arrow_gives_what_spark_gives(spark, tmp_path, monkeypatch, 
             for row in found
         }
 
-    facts, direct = build(log, "_write_by_spark")
-    assert (facts, direct) == build(replace(log, events=log.events.select("*")), "_write_directly")
+    facts, in_arrow = build(log, "_write_by_spark")
+    assert (facts, in_arrow) == build(replace(log, events=log.events.select("*")), "_write_directly")
     assert facts.capped_users > 0
+
+
+def test_ids_that_share_a_hash_stay_apart(monkeypatch):
+    monkeypatch.setattr(direct, "_hashes", lambda ids: np.zeros(len(ids), np.uint64))
+    assert direct._encode(pa.chunked_array([["a", "a"], [], ["b", "a"]])).to_pylist() == ["a", "a", "b", "a"]

@@ -28,6 +28,7 @@ from recsys_spark.storage import tables
 from recsys_spark.storage.scratch import scratch_path
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_FNV_PRIME = np.uint64(0x100000001B3)
 _ROWS_DEALT_AT_ONCE = 1 << 18
 _COLUMNS = ["user", "item", "timestamp", "rejected"]
 RowGroup = tuple[Path, int]
@@ -89,7 +90,7 @@ class Grouping:
         files = [pa.ipc.open_file(pa.memory_map(name)) for name in dealt]
         own = [file.get_batch(n) for file in files for n in range(bucket, file.num_record_batches, self.buckets)]
         events = pa.Table.from_batches(own, files[0].schema)
-        users, items = (pc.dictionary_encode(events[role]).combine_chunks() for role in ("user", "item"))
+        users, items = _encode(events["user"]), _encode(events["item"])
         # Repeats of a pair merge into one entry, which is true if any of them is recent.
         held = sp.csr_matrix(
             (np.asarray(events["recent"]).view(bool), (np.asarray(users.indices), np.asarray(items.indices))),
@@ -126,6 +127,18 @@ def _row_groups(folders: Sequence[str]) -> tuple[list[RowGroup], list[int]]:
     return list(found), list(found.values())
 
 
+def _encode(ids: pa.ChunkedArray) -> pa.DictionaryArray:
+    """Long texts are numbered sooner by their hashes. Should two share a hash, the texts decide."""
+    if pa.types.is_string(ids.type) and len(ids):
+        numbers = np.asarray(pc.dictionary_encode(np.concatenate([_hashes(part) for part in ids.chunks])).indices)
+        # Numbers are given out in rising order, so each rise marks a text's first row.
+        texts = ids.filter(np.diff(np.maximum.accumulate(numbers), prepend=-1) > 0).combine_chunks()
+        parts = np.split(numbers, np.cumsum([len(part) for part in ids.chunks])[:-1])
+        if all(part.equals(texts.take(own)) for part, own in zip(ids.chunks, parts, strict=True)):
+            return pa.DictionaryArray.from_arrays(numbers, texts, safe=False)
+    return pc.dictionary_encode(ids).combine_chunks()
+
+
 def _has_decimals(ids: pa.Array) -> bool:
     return pa.types.is_string(ids.type) and bool(pc.any(pc.match_substring(ids, ".0")).as_py())
 
@@ -144,7 +157,7 @@ def _hash_texts(starts: np.ndarray, text: np.ndarray) -> np.ndarray:
     for row in range(len(hashes)):
         total = np.uint64(0)
         for place in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            total = total * np.uint64(33) + text[place]
+            total = (total ^ text[place]) * _FNV_PRIME
         hashes[row] = total
     return hashes
 

@@ -31,16 +31,21 @@ def read_frame(spark: SparkSession, path: str) -> DataFrame:
     return spark.read.schema(from_arrow_schema(read_schema(path))).parquet(spark_pattern(path))
 
 
-def write_frame(frame: DataFrame, path: str, **metrics: Column) -> dict[str, Any]:
-    """Write a new table, and return the aggregates in `metrics`, taken on the way."""
+def write_frame(frame: DataFrame, path: str, unindexed: Sequence[str] = (), **metrics: Column) -> dict[str, Any]:
+    """Write a new table, and return the aggregates in `metrics`, taken on the way.
+
+    The columns in `unindexed` get no Parquet statistics, which are slow to keep for text.
+    """
     from pyspark.sql import Observation
 
     observation = Observation()
     if metrics:
         frame = frame.observe(observation, *[metric.alias(name) for name, metric in metrics.items()])
+    options = {f"parquet.column.statistics.enabled#{name}": "false" for name in unindexed}
+    # With many distinct ids, building dictionaries triples the time of a write.
+    options["parquet.enable.dictionary"] = "false"
     with sql_properties(frame.sparkSession, {"spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS"}):
-        # With many distinct ids, building dictionaries triples the time of a write.
-        frame.write.option("parquet.enable.dictionary", "false").parquet(spark_path(path))
+        frame.write.options(**options).parquet(spark_path(path))
     return observation.get if metrics else {}
 
 

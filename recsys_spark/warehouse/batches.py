@@ -39,7 +39,7 @@ def ingest_sources(
 def store_batch(frame: DataFrame, root: str, path: str) -> Batch:
     """Counts come from the Parquet footers, so a log with no rejected row costs no second pass."""
     location = f"{root}/{path}"
-    tables.write_frame(frame, location)
+    tables.write_frame(frame, location, unindexed=("user", "item"))
     rows, filled, newest = 0, set(), None
     for footer in tables.footers(location):
         rows += footer.num_rows

@@ -113,17 +113,26 @@ def pick(values: pa.Array, indices: np.ndarray) -> pa.Array:
 
 def write_part(batches: Batches, schema: pa.Schema, folder: Path, number: int) -> None:
     """Write one file of a local table. A task that is tried again replaces it."""
-    text = [field.name for field in schema if field.type == pa.string()]
-    text += [f"{field.name}.list.element" for field in schema if field.type == pa.list_(pa.string())]
+    draft, writer = folder / f".{uuid.uuid4().hex}.draft", None
+    for batch in batches:
+        writer = writer or _writer(draft, batch.schema)
+        writer.write_batch(batch, max(len(batch), 1))
+    (writer or _writer(draft, schema)).close()
+    os.replace(draft, folder / f"part-{number:05d}.parquet")
+
+
+def _writer(file: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    """Text that comes dictionary-encoded is stored so, without being expanded."""
+    leaves = {field.name: field.type for field in schema}
+    leaves |= {f"{name}.list.element": kind.value_type for name, kind in leaves.items() if pa.types.is_list(kind)}
     # Item indices in runs, small counts and ranks shrink cheaply; weights and candidates do not.
     compression = {name: "none" if name in ("candidate", "weight", "score") else "snappy" for name in schema.names}
-    draft = folder / f".{uuid.uuid4().hex}.draft"
-    options = {"use_dictionary": text, "compression": compression, "write_statistics": False, "store_schema": False}
-    options["dictionary_pagesize_limit"] = _LARGEST_DICTIONARY
-    writer = None
-    for batch in batches:
-        # The batch's own schema, so that dictionary-encoded text is written without being expanded.
-        writer = writer or pq.ParquetWriter(draft, batch.schema, **options)
-        writer.write_batch(batch, max(len(batch), 1))
-    (writer or pq.ParquetWriter(draft, schema, **options)).close()
-    os.replace(draft, folder / f"part-{number:05d}.parquet")
+    return pq.ParquetWriter(
+        file,
+        schema,
+        use_dictionary=[name for name, kind in leaves.items() if pa.types.is_dictionary(kind)],
+        dictionary_pagesize_limit=_LARGEST_DICTIONARY,
+        compression=compression,
+        write_statistics=False,
+        store_schema=False,
+    )
