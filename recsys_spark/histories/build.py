@@ -80,6 +80,7 @@ def _write_by_spark(histories: DataFrame, settings: HistorySettings, doubtful: l
         return tables.write_frame(
             histories,
             path,
+            unindexed=(),
             users=F.count("*"),
             interactions=F.sum(size),
             capped=F.count_if(size > settings.max_items),
