@@ -95,7 +95,8 @@ def main() -> None:
                     time_commands(log.resolve(), Path(scratch), seconds)
                 else:
                     time_models(log.resolve(), Path(scratch), seconds, args.models, part)
-    print(markdown(["Seconds", *(log.stem for log in args.logs)], [[name, *row] for name, row in seconds.items()]))
+    logs = [log.parent.name if log.is_file() else log.name for log in args.logs]
+    print(markdown(["Seconds", *logs], [[name, *row] for name, row in seconds.items()]))
 
 
 if __name__ == "__main__":

@@ -94,7 +94,8 @@ def run_and_kill_an_executor(cluster, driver, log, warehouse, **settings):
         # While the model is being written: by then executors hold shuffle output and shipped files.
         wait_until(lambda: outcome.done() or ((warehouse / "models").exists() and cluster.kill_busy_executor()))
         summary = outcome.result().json
-    assert re.search(r"Lost task .*ExecutorLostFailure", driver.log.read_text())
+    # The second wording is for a task that had only just been launched.
+    assert re.search(r"Lost task .*ExecutorLostFailure|being computed, its executor exited", driver.log.read_text())
     return summary
 
 
