@@ -18,10 +18,10 @@ import pyarrow.parquet
 from pyarrow import csv
 from pyspark.sql import SparkSession
 
-from recsys_spark.inputs.settings import InputSettings
-from recsys_spark.inputs.sources import find_sources
+from recsys_spark.inputs.sources import list_input
 from recsys_spark.session import current_session, request_properties
-from recsys_spark.warehouse.ingest import ingest_files
+from recsys_spark.settings import Settings
+from recsys_spark.warehouse import ingest as ingesting
 from recsys_spark.warehouse.store import Warehouse
 
 PARQUET_FILES = 4
@@ -44,8 +44,8 @@ def copy(spark: SparkSession, kind: str, path: str, target: str) -> None:
 
 
 def ingest(spark: SparkSession, path: str, target: str) -> None:
-    settings, warehouse = InputSettings(), Warehouse(tempfile.mkdtemp(dir=Path(target).parent))
-    ingest_files(spark, warehouse, find_sources(path, settings), settings)
+    settings, warehouse = Settings(), Warehouse(tempfile.mkdtemp(dir=Path(target).parent))
+    ingesting.ingest(spark, warehouse, list_input(path, settings.input), settings)
 
 
 def seconds(work: Callable[[], None]) -> float:

@@ -1,9 +1,9 @@
 """The Python API: DataFrames in and out, on the caller's own session."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
@@ -15,70 +15,101 @@ from recsys_spark.engine.join.columns import lookup
 from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
 from recsys_spark.histories.log import Log
-from recsys_spark.models.fitted import Fitted
+from recsys_spark.histories.ratings import least_rating
+from recsys_spark.models.fitted import SETTINGS_FILE, Fitted
 from recsys_spark.models.training import Training
 from recsys_spark.recommending import Recommending
+from recsys_spark.rules.candidates import write_selection
 from recsys_spark.rules.catalogue import Catalogue
 from recsys_spark.rules.fallback import read_fallback
-from recsys_spark.sandbox import Prepared, Sandbox
-from recsys_spark.settings import Given, Settings, resolve, storable
+from recsys_spark.sandbox import Frame, Prepared, Sandbox
+from recsys_spark.settings import Given, Settings, differing, is_view, refuse_idle, refuse_sections, resolve, storable
 from recsys_spark.storage import tables
 from recsys_spark.storage.files import copy_folder, file_system, locate
+from recsys_spark.times import as_cutoff
 
-_SETTINGS_FILE = "settings.json"
+Instant = datetime | date | str
+# The settings that each kind of call can act on.
+_OF_ITEMS = (
+    "engine.",
+    "items.",
+    "rules.allow",
+    "rules.block",
+    "rules.where",
+    "rules.active_days",
+    "rules.per_category",
+)
+_OF_HISTORIES = ("feedback.", "history.window_days", "history.half_life_days", "history.min_item_users")
+_OF_LISTS = (*_OF_ITEMS, *_OF_HISTORIES, "rules.", "recommend.")
+_OF_NEIGHBOURS = (*_OF_ITEMS, "similar.k", "similar.min_users")
+_OF_BASKETS = (*_OF_ITEMS, "similar.", "feedback.", "history.window_days", "history.max_items")
+# Frames that are saved with a model. The others hold user ids.
+_SAVED_FRAMES = ("items.path", "rules.allow", "rules.block")
+_FACTS_FILE = "saved.json"
 
 
 class Recommender:
     """A fitted model. The DataFrames it returns are read from its work folder, and last until `close`."""
 
-    def __init__(self, sandbox: Sandbox, given: Given, fitted: Fitted, trained_on: Prepared | None) -> None:
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        given: Given,
+        fitted: Fitted,
+        trained_on: tuple[Log, Prepared] | None,
+        min_rating: float | str = "auto",
+        unsaved: Collection[str] = (),
+    ) -> None:
+        """`trained_on` has the whole log, and what was made of it. `min_rating` is what its scale called for."""
         self._sandbox, self._given, self._fitted, self._trained_on = sandbox, given, fitted, trained_on
+        self._min_rating, self._unsaved = min_rating, unsaved
 
     @property
     def settings(self) -> Settings:
-        return Settings.model_construct(
-            **{**dict(resolve(self._without_model(self._given))), "model": self._fitted.model}
-        )
+        return Settings.model_construct(**{**dict(resolve(_without_model(self._given))), "model": self._fitted.model})
 
     def recommend(
         self,
-        events: DataFrame | None = None,
+        events: Frame | None = None,
         *,
         k: int | None = None,
-        users: DataFrame | None = None,
+        users: Frame | Collection[Any] | None = None,
         settings: Mapping[str, Any] | None = None,
-        as_of: datetime | None = None,
+        as_of: Instant | None = None,
     ) -> DataFrame:
         """`user`, `rank`, `item`, `score` and `source`, for the histories in `events`: by default, those of `fit`."""
-        chosen = self._settings_with(settings, {"recommend.k": k, "recommend.users": users})
+        chosen = self._settings_for(
+            "recommend", _OF_LISTS, events, settings, {"recommend.k": k, "recommend.users": users}
+        )
         fallback = read_fallback(self._fitted.folder)
         return self._table(chosen, lambda job, path: job.write_lists(_requests(job), fallback, path), events, as_of)
 
     def similar_items(self, k: int | None = None, *, settings: Mapping[str, Any] | None = None) -> DataFrame:
         """`item`, `rank`, `similar`, `score`, and the number of `users` who have both."""
-        return self._table(self._settings_with(settings, {"similar.k": k}), Recommending.write_similar)
+        chosen = self._settings_for("similar_items", _OF_NEIGHBOURS, None, settings, {"similar.k": k})
+        return self._table(chosen, Recommending.write_similar)
 
     def alternatives(self, k: int | None = None, *, settings: Mapping[str, Any] | None = None) -> DataFrame:
         """The items nearest in catalogue text, with the columns of `similar_items`. Needs `items.text`."""
-        return self._table(self._settings_with(settings, {"similar.k": k}), Recommending.write_alternatives)
+        chosen = self._settings_for("alternatives", (*_OF_ITEMS, "similar.k"), None, settings, {"similar.k": k})
+        return self._table(chosen, Recommending.write_alternatives)
 
     def related_items(
-        self, k: int | None = None, *, events: DataFrame | None = None, settings: Mapping[str, Any] | None = None
+        self, k: int | None = None, *, events: Frame | None = None, settings: Mapping[str, Any] | None = None
     ) -> DataFrame:
         """The items bought in the same basket, with the columns of `similar_items`. Needs `input.basket`."""
-        chosen = self._settings_with(settings, {"similar.k": k})
-        if events is None and self._trained_on and chosen.input.basket != self.settings.input.basket:
-            raise InputError("`fit` did not read that column. Give input.basket to `fit`, or give `events` here.")
+        chosen = self._settings_for("related_items", _OF_BASKETS, events, settings, {"similar.k": k})
         return self._table(chosen, Recommending.write_related, events)
 
     def popular_items(self, k: int | None = None, *, settings: Mapping[str, Any] | None = None) -> DataFrame:
         """`segment`, `rank`, `item` and `score`: what a new user gets. A null segment stands for all the others."""
-        chosen, fallback = self._settings_with(settings, {"recommend.k": k}), read_fallback(self._fitted.folder)
+        chosen = self._settings_for("popular_items", (*_OF_ITEMS, "recommend.k"), None, settings, {"recommend.k": k})
+        fallback = read_fallback(self._fitted.folder)
         return self._table(chosen, lambda job, path: job.write_popular(fallback, path))
 
-    def similar_users(self, events: DataFrame | None = None, *, users: DataFrame | None = None) -> DataFrame:
+    def similar_users(self, events: Frame | None = None, *, users: Frame | Collection[Any] | None = None) -> DataFrame:
         """`user`, `rank`, `similar_user` and `score`, for a `user-knn` model."""
-        chosen = self._settings_with(None, {"recommend.users": users})
+        chosen = self._settings_for("similar_users", ("recommend.users",), events, None, {"recommend.users": users})
         return self._table(chosen, lambda job, path: job.peers(_requests(job)).write_similar_users(path), events)
 
     def weights(self) -> DataFrame:
@@ -91,14 +122,22 @@ class Recommender:
         return named.select("item", "candidate", "weight", "users")
 
     def save(self, path: str | Path) -> None:
-        """Store the model and its settings in a new folder. It holds no user's id or history."""
-        target = locate(path)
+        """Store the model, its settings and its rules on items in a new folder. It holds no user's id or history."""
+        target, spark = locate(path), self._sandbox.spark
         files = file_system(target)
         if files.exists(target) and files.walk(target):
             raise InputError(f"{path} is not empty. Save to a new folder.")
-        copy_folder(self._fitted.folder, target, skip=[_SETTINGS_FILE])
+        frames = {key: value for key, value in self._given.items() if is_view(value)}
+        copy_folder(self._fitted.folder, target, skip=[SETTINGS_FILE, _FACTS_FILE, *_SAVED_FRAMES])
+        if self._trained_on:
+            with self._sandbox.workspace(self.settings) as workspace:
+                write_selection(self._recommending(workspace, self.settings, self._trained_on[1]).selection, target)
+        for key in frames.keys() & _SAVED_FRAMES:
+            tables.write_frame(spark.table(frames[key].removeprefix("table:")), f"{target}/{key}")
+        facts = {"min_rating": self._min_rating, "frames": sorted({*frames, *self._unsaved})}
+        files.write(f"{target}/{_FACTS_FILE}", json.dumps(facts, indent=2).encode())
         # Last, so that a folder which has it is whole.
-        files.write(f"{target}/{_SETTINGS_FILE}", json.dumps(storable(self._given), indent=2).encode())
+        files.write(f"{target}/{SETTINGS_FILE}", json.dumps(storable(self._given), indent=2).encode())
 
     def close(self) -> None:
         """Delete the work folder."""
@@ -110,27 +149,63 @@ class Recommender:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _settings_with(self, settings: Mapping[str, Any] | None, shortcuts: Mapping[str, Any]) -> Settings:
-        added = self._sandbox.with_views(
-            {**(settings or {}), **{key: value for key, value in shortcuts.items() if value is not None}}
-        )
-        if added != self._without_model(added):
+    def _settings_for(
+        self,
+        call: str,
+        usable: Sequence[str],
+        events: Frame | None,
+        settings: Mapping[str, Any] | None,
+        shortcuts: Mapping[str, Any],
+    ) -> Settings:
+        added, named = self._sandbox.with_views(settings or {}), self._sandbox.with_views(shortcuts)
+        if twice := [key for key in named if added.get(key, named[key]) != named[key]]:
+            raise InputError(f"{twice[0]} was given twice, as an argument and in settings.")
+        added |= named
+        if added != _without_model(added):
             raise InputError("Model settings cannot change after `fit`.")
-        return resolve(self._without_model(self._given) | added)
+        refuse_sections(added, ("spark",), f"`{call}`")
+        chosen = resolve(_without_model(self._given) | added)
+        usable = (*usable, "input.") if events is not None else tuple(usable)
+        idle = [key for key in added if not key.startswith(usable)]
+        for key in differing(idle, chosen, self.settings.model_dump(mode="json")):
+            remedy = "Give it to `fit`" + (", or give `events` here" if key.startswith("input.") else "")
+            raise InputError(f"{key} cannot change what `{call}` returns. {remedy}.")
+        for key in self._unsaved:
+            if key.startswith(usable) and key not in added:
+                raise InputError(
+                    f'This model was fitted with {key}, which names users and was not saved. Give it again, or "" for '
+                    "none."
+                )
+        return chosen
 
     def _table(
         self,
         settings: Settings,
         write: Callable[[Recommending, str], None],
-        events: DataFrame | None = None,
-        as_of: datetime | None = None,
+        events: Frame | None = None,
+        as_of: Instant | None = None,
     ) -> DataFrame:
-        path, prepared = self._sandbox.new_path(), self._trained_on
+        path, cutoff = self._sandbox.new_path(), as_cutoff(as_of)
+        whole, prepared = self._trained_on or (None, None)
+        is_as_fitted = (settings.feedback, settings.history) == (self.settings.feedback, self.settings.history)
         with self._sandbox.workspace(settings) as workspace:
             if events is not None:
-                prepared = self._sandbox.prepare(workspace, self._sandbox.read(events, settings, as_of), settings)
-            write(self._recommending(workspace, settings, prepared), path)
+                log = self._sandbox.read(events, settings, is_whole=False).until(cutoff)
+                prepared = self._sandbox.prepare(workspace, log, self._on_fitted_scale(settings, log))
+            elif whole and prepared and (cutoff or not is_as_fitted):
+                prepared = self._sandbox.prepare(workspace, whole.until(cutoff) if cutoff else prepared.log, settings)
+            recommending = self._recommending(workspace, settings, prepared)
+            write(recommending, path)
+            recommending.refuse_idle_rules()
         return tables.read_frame(self._sandbox.spark, path)
+
+    def _on_fitted_scale(self, settings: Settings, log: Log) -> Settings:
+        """A few users' ratings, such as all ones, would not show the scale."""
+        if settings.feedback.min_rating != "auto" or not log.has("rating"):
+            return settings
+        return settings.model_copy(
+            update={"feedback": settings.feedback.model_copy(update={"min_rating": self._min_rating})}
+        )
 
     def _recommending(self, workspace: Workspace, settings: Settings, prepared: Prepared | None) -> Recommending:
         def log() -> Log:
@@ -139,12 +214,12 @@ class Recommender:
             return prepared.log
 
         items = tables.read_frame(workspace.spark, f"{self._fitted.folder}/items").select("item")
-        catalogue = Catalogue(settings.items, items) if settings.items.path else None
+        catalogue = Catalogue(workspace, settings.items, items) if settings.items.path else None
         return Recommending(workspace, settings, self._fitted, catalogue, log, prepared.histories if prepared else None)
 
-    @staticmethod
-    def _without_model(given: Given) -> Given:
-        return {key: value for key, value in given.items() if not key.startswith("model.")}
+
+def _without_model(given: Given) -> Given:
+    return {key: value for key, value in given.items() if not key.startswith("model.")}
 
 
 def _requests(recommending: Recommending) -> str:
@@ -154,37 +229,47 @@ def _requests(recommending: Recommending) -> str:
 
 
 def fit(
-    events: DataFrame,
+    events: Frame,
     settings: Mapping[str, Any] | None = None,
     *,
-    items: DataFrame | None = None,
-    as_of: datetime | None = None,
+    items: Frame | None = None,
+    as_of: Instant | None = None,
     work_dir: str | Path | None = None,
 ) -> Recommender:
     """Fit a model. `settings` are dotted or nested, and a DataFrame may stand wherever one takes a path."""
-    sandbox = Sandbox(events.sparkSession, work_dir)
+    sandbox, cutoff = Sandbox.beside(events, work_dir), as_cutoff(as_of)
     with ExitStack() as on_failure:
         on_failure.callback(sandbox.close)
-        given = sandbox.with_views({**(settings or {}), **({} if items is None else {"items.path": items})})
+        given = sandbox.with_catalogue(settings, items)
+        refuse_sections(given, ("gate", "publish", "spark"), "`fit`")
         chosen = resolve(given)
+        refuse_idle(chosen)
         with sandbox.workspace(chosen) as workspace:
-            prepared = sandbox.prepare(workspace, sandbox.read(events, chosen, as_of), chosen)
-            catalogue = Catalogue.if_set(sandbox.spark, chosen.items, prepared.histories)
+            whole = sandbox.read(events, chosen)
+            prepared = sandbox.prepare(workspace, whole.until(cutoff), chosen)
+            prepared.facts.require_interest()
+            catalogue = Catalogue.if_set(workspace, chosen.items, prepared.histories)
             training = Training(workspace, prepared.histories, lambda: prepared.log, catalogue)
             fitted = Fitted.fit(chosen.model, training, sandbox.new_path())
             Recommending(workspace, chosen, fitted, catalogue, training.log).write_fallback(
                 prepared.histories, fitted.folder
             )
         on_failure.pop_all()
-    return Recommender(sandbox, given, fitted, prepared)
+    least = least_rating(whole.ratings, chosen.feedback)
+    return Recommender(sandbox, given, fitted, (whole, prepared), "auto" if least is None else least)
 
 
 def load(spark: SparkSession, path: str | Path, *, work_dir: str | Path | None = None) -> Recommender:
     """A model that `Recommender.save` stored."""
-    folder = locate(path)
+    folder, sandbox = locate(path), Sandbox(spark, work_dir)
     files = file_system(folder)
-    if not files.exists(f"{folder}/{_SETTINGS_FILE}"):
+    if not files.exists(f"{folder}/{SETTINGS_FILE}"):
         raise InputError(f"There is no saved model in {path}.")
-    return Recommender(
-        Sandbox(spark, work_dir), json.loads(files.read(f"{folder}/{_SETTINGS_FILE}")), Fitted.load(folder), None
+    fitted, given = Fitted.load(folder), json.loads(files.read(f"{folder}/{SETTINGS_FILE}"))
+    facts = json.loads(files.read(f"{folder}/{_FACTS_FILE}")) if files.exists(f"{folder}/{_FACTS_FILE}") else {}
+    frames = set(facts.get("frames", ()))
+    given |= sandbox.with_views(
+        {key: tables.read_frame(spark, f"{folder}/{key}") for key in frames & set(_SAVED_FRAMES)}
     )
+    unsaved = frames & {"rules.exclusions", "recommend.users"}
+    return Recommender(sandbox, given, fitted, None, facts.get("min_rating", "auto"), unsaved)

@@ -1,23 +1,26 @@
 """Lists for any history, from a run's model and rules, in the calling process. This needs neither Spark nor Java."""
 
+import json
 import math
 import threading
 from collections.abc import Iterable
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from recsys_spark.engine.block.score_kernels import Barred, Histories
 from recsys_spark.engine.block.scorer import PackedModel, Scorer
-from recsys_spark.engine.shape import FALLBACK, PERSONAL
+from recsys_spark.engine.shape import FALLBACK, PERSONAL, Selection
 from recsys_spark.errors import InputError
-from recsys_spark.ids import spellings
-from recsys_spark.models.fitted import Fitted
+from recsys_spark.inputs.ids import canonical
+from recsys_spark.models.fitted import SETTINGS_FILE, Fitted
 from recsys_spark.rules.candidates import read_selection
 from recsys_spark.rules.fallback import read_fallback
-from recsys_spark.rules.settings import LONGEST_LIST, RulesSettings
+from recsys_spark.rules.settings import LONGEST_LIST, RecommendSettings, RulesSettings
 from recsys_spark.storage.files import is_local, locate
 from recsys_spark.warehouse.store import Warehouse
 
@@ -32,7 +35,7 @@ class Recommendation(NamedTuple):
 
 
 class LiveScorer:
-    """The published run of a local warehouse, or the run `run_id`. Once loaded, it no longer reads the warehouse.
+    """The published run of a local warehouse, its run `run_id`, or a saved model. Once loaded, it reads none of them.
 
     Threads may share one. To follow a new run, load another and swap the reference.
     """
@@ -40,18 +43,16 @@ class LiveScorer:
     def __init__(self, warehouse: str | Path, run_id: str | None = None) -> None:
         if not is_local(locate(warehouse)):
             raise InputError("Live scoring reads the local disk only. Copy or mount the warehouse.")
-        store = Warehouse(warehouse)
-        run = store.run(run_id)
-        if not (run.model and run.lists):
-            raise InputError(f"Run {run.id} has no lists yet. Run `recommend` first.")
-        fitted, folder = Fitted.load(store.at(run.model.path)), store.at(run.lists.path)
+        is_saved_model = Path(locate(warehouse), SETTINGS_FILE).exists()
+        self.run_id, fitted, folder, settings = (_saved_model if is_saved_model else _run)(locate(warehouse), run_id)
         if fitted.model.by_similar_users:
             raise InputError(f"{fitted.model.name} needs every user's history, so it cannot score live.")
-        self.run_id = run.id
-        self._selection = read_selection(folder, RulesSettings(**run.settings["rules"]), run.settings["recommend"]["k"])
+        rules, k = RulesSettings(**settings.get("rules", {})), RecommendSettings(**settings.get("recommend", {})).k
+        self._selection = _selection(folder, fitted, rules, k)
         fallback = read_fallback(folder)
-        self._ids = fitted.ids.to_pylist()
-        self._indices = {str(item): index for index, item in enumerate(self._ids)}
+        self._ids, self._are_integers = fitted.ids.to_pylist(), pa.types.is_integer(fitted.ids.type)
+        self._indices = {canonical(item, self._are_integers): index for index, item in enumerate(self._ids)}
+        self._indices |= {str(item): index for index, item in enumerate(self._ids)}
         self._segments = {segment: index for index, segment in enumerate(fallback.keys.to_pylist())}
 
         packed = PackedModel.pack(fitted.scores, fallback, self._selection, _ONE_SHARD)
@@ -101,9 +102,36 @@ class LiveScorer:
             raise InputError(f"{what} must be a list of item ids, not one text.")
         known = self._indices
         return [
-            known[text] if text in known else next((known[other] for other in spellings([text]) if other in known), -1)
+            known[text] if text in known else known.get(canonical(text, self._are_integers), -1)
             for text in map(str, items)
         ]
+
+
+def _run(path: str, run_id: str | None) -> tuple[str | None, Fitted, str, dict[str, Any]]:
+    store = Warehouse(path)
+    run = store.run(run_id)
+    if not (run.model and run.lists):
+        raise InputError(f"Run {run.id} has no lists yet. Run `recommend` first.")
+    return run.id, Fitted.load(store.at(run.model.path)), store.at(run.lists.path), run.settings
+
+
+def _saved_model(path: str, run_id: str | None) -> tuple[str | None, Fitted, str, dict[str, Any]]:
+    if run_id:
+        raise InputError(f"{path} is a saved model, which has no runs. Leave out run_id.")
+    settings: dict[str, Any] = {}
+    for key, value in json.loads(Path(path, SETTINGS_FILE).read_text()).items():
+        section, _, name = key.partition(".")
+        settings.setdefault(section, {})[name] = value
+    return None, Fitted.load(path), path, settings
+
+
+def _selection(folder: str, fitted: Fitted, rules: RulesSettings, k: int) -> Selection:
+    if Path(folder, "candidates").exists():
+        return read_selection(folder, rules, k)
+    # Format 1 saved a model without what its rules had chosen.
+    if rules.allow or rules.block or rules.where or rules.active_days or rules.per_category:
+        raise InputError(f"{folder} was saved without the items that its rules allow. Fit the model and save it again.")
+    return replace(Selection.unrestricted(fitted.ids, k), repeats=rules.repeats)
 
 
 def _strongest(indices: list[int], weights: Iterable[float] | None) -> dict[int, float]:

@@ -13,7 +13,9 @@ from recsys_spark.engine.shape import WEIGHTS, Background, Scores, Selection
 from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
 from recsys_spark.histories.log import Log
+from recsys_spark.models.base import ALSO_BOUGHT
 from recsys_spark.models.fitted import Fitted
+from recsys_spark.models.hybrid import Hybrid
 from recsys_spark.models.text import TextModel, TfIdf
 from recsys_spark.models.user_knn import UserKnn
 from recsys_spark.rules.catalogue import Catalogue
@@ -22,6 +24,7 @@ from recsys_spark.rules.requests import build_requests
 from recsys_spark.rules.selection import category_numbers, select_items
 from recsys_spark.settings import Settings
 from recsys_spark.storage import tables
+from recsys_spark.storage.files import file_system
 
 if TYPE_CHECKING:
     from recsys_spark.models.peers import Peers
@@ -39,12 +42,23 @@ class Recommending:
     log: Callable[[], Log]
     # Those that requests are drawn from. `user-knn` looks for similar users here, unless it was only just fitted.
     histories: str | None = None
+    # For each file that a rule has read: its rows, and those of them that name something in the log.
+    rule_sizes: dict[str, tuple[int, int]] = field(default_factory=dict, init=False)
     _peers: dict[str, "Peers"] = field(default_factory=dict, init=False)
 
     @cached_property
     def selection(self) -> Selection:
         rules, k = self.settings.rules, self.settings.recommend.k
-        return select_items(self.workspace, self.fitted.ids, rules, k, self.catalogue, self.log)
+        selection, sizes = select_items(self.workspace, self.fitted.ids, rules, k, self.catalogue, self.log)
+        self.rule_sizes |= sizes
+        return selection
+
+    def refuse_idle_rules(self) -> None:
+        """For callers that have no gate. A list that matches nothing lets through just what it was there to stop."""
+        for setting in ("rules.block", "rules.exclusions"):
+            listed, matched = self.rule_sizes.get(setting, (0, 0))
+            if listed and not matched:
+                raise InputError(f"None of the {listed:,} rows of {setting} matches an id that the model knows.")
 
     def write_fallback(self, histories: str, folder: str) -> Scores:
         users = np.asarray(self.fitted.items["users"])
@@ -55,9 +69,9 @@ class Recommending:
         users, exclusions = self.settings.recommend.users, self.settings.rules.exclusions
         if not (users or exclusions):
             return histories
-        requests = build_requests(
-            self.workspace, histories, self.fitted.ids, users, exclusions, self.settings.input.segment
-        )
+        segments = self.settings.input.names("segment") or ()
+        requests, sizes = build_requests(self.workspace, histories, self.fitted.ids, users, exclusions, segments)
+        self.rule_sizes |= sizes
         tables.write_frame(screen(requests) if screen else requests, path)
         return path
 
@@ -91,7 +105,16 @@ class Recommending:
             self.peers(requests).write_similar_users(f"{folder}/similar_users")
 
     def write_similar(self, path: str) -> None:
-        self._write_neighbours(self.fitted.scores, path)
+        """What customers also bought. Only a model that learns from text alone gives its neighbours by text."""
+        scores, apart = self.fitted.scores, f"{self.fitted.folder}/{ALSO_BOUGHT}"
+        if file_system(apart).exists(apart):
+            scores = replace(scores, weights=apart)
+        elif isinstance(self.fitted.model, Hybrid):
+            # Format 1 kept only the blend.
+            shared = tables.read_frame(self.workspace.spark, scores.weights).where("users > 0")
+            scores = replace(scores, weights=self.workspace.temp_table())
+            tables.write_frame(shared, scores.weights)
+        self._write_neighbours(scores, path)
 
     def write_alternatives(self, path: str) -> None:
         """By the model's own vectors and metric if it is a text model, and by tf-idf cosine otherwise."""

@@ -1,24 +1,38 @@
 """Working outside a warehouse, in a folder that is thrown away afterwards."""
 
+import logging
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime, timezone
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
+import pandas as pd
+import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from recsys_spark.engine.workspace import Workspace, runs_locally
 from recsys_spark.errors import InputError
-from recsys_spark.histories.build import undeclared_roles, write_histories
+from recsys_spark.histories.build import HistoryFacts, undeclared_roles, write_histories
 from recsys_spark.histories.log import Log
-from recsys_spark.inputs.sources import Source, find_sources
-from recsys_spark.settings import Given, Settings, flatten
+from recsys_spark.inputs.contents import AN_EXPORT, digest, is_export
+from recsys_spark.inputs.events import Events, read_events
+from recsys_spark.inputs.formats.registry import refuse_unused_format
+from recsys_spark.inputs.formats.text_files import for_each
+from recsys_spark.inputs.memory import Memory
+from recsys_spark.inputs.sources import MARKER, Listing, list_input
+from recsys_spark.session import current_session
+from recsys_spark.settings import VIEW_PREFIX, Given, Settings, flatten
+from recsys_spark.storage import tables
 from recsys_spark.storage.files import file_system, locate
 from recsys_spark.storage.scratch import scratch_path
-from recsys_spark.warehouse.batches import ingest_sources, read_log
+from recsys_spark.warehouse.batches import Rows, settle_feedback, settle_id_types, store_events
+
+# What the Python API takes wherever it takes rows.
+Frame: TypeAlias = DataFrame | pd.DataFrame | pa.Table
+_ID_OF_LIST = {"recommend.users": "user", "rules.allow": "item", "rules.block": "item"}
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -27,6 +41,16 @@ class Prepared:
 
     log: Log
     histories: str
+    facts: HistoryFacts
+
+
+@dataclass(frozen=True)
+class Read:
+    """An input, stored as a nightly run would store it."""
+
+    listing: Listing
+    events: Events
+    rows: Rows
 
 
 class Sandbox:
@@ -39,14 +63,33 @@ class Sandbox:
         self.folder = f"{locate(work_dir)}/recsys-spark-{uuid.uuid4().hex}" if work_dir else str(scratch_path())
         self._views: list[str] = []
 
+    @staticmethod
+    def beside(events: Frame, work_dir: str | Path | None) -> "Sandbox":
+        """On the events' session or, for those of pandas and Arrow, on the running one or a new one."""
+        if not isinstance(events, Frame):
+            raise InputError(
+                f"The events must be a DataFrame of Spark or pandas, or an Arrow table, not a {type(events).__name__}."
+            )
+        return Sandbox(events.sparkSession if isinstance(events, DataFrame) else current_session(), work_dir)
+
     def new_path(self) -> str:
         return f"{self.folder}/{uuid.uuid4().hex}"
 
     def with_views(self, settings: Mapping[str, Any]) -> Given:
-        return {
-            key: self._view(value) if isinstance(value, DataFrame) else value
-            for key, value in flatten(settings).items()
-        }
+        """Dotted settings, in which a path stands for each frame and each list of ids."""
+        given = flatten(settings)
+        for key, value in given.items():
+            if key in _ID_OF_LIST and isinstance(value, Collection) and not isinstance(value, str | Frame):
+                value = pa.table({_ID_OF_LIST[key]: pa.array(map(str, value), pa.string())})
+            if isinstance(value, Frame):
+                given[key] = self._view(value)
+        return given
+
+    def with_catalogue(self, settings: Mapping[str, Any] | None, items: Frame | None) -> Given:
+        given = self.with_views(settings or {})
+        if items is not None and "items.path" in given:
+            raise InputError("The catalogue was given twice, as items and in items.path.")
+        return given | self.with_views({"items.path": items})
 
     @contextmanager
     def workspace(self, settings: Settings) -> Iterator[Workspace]:
@@ -56,33 +99,75 @@ class Sandbox:
         finally:
             workspace.close()
 
-    def read(self, events: DataFrame | str | Path, settings: Settings, as_of: datetime | None) -> Log:
-        """Check and store events as a nightly run would."""
-        is_frame = isinstance(events, DataFrame)
-        sources = (
-            [Source(self._view(events), "table")]
-            if isinstance(events, DataFrame)
-            else find_sources(str(events), settings.input)
-        )
-        batch, _ = ingest_sources(self.spark, sources, settings.input, self.folder, uuid.uuid4().hex)
-        if batch.rows == sum(batch.rejected.values()):
-            raise InputError(f"{'The events have' if is_frame else f'{events} has'} no usable rows.")
-        cutoff = as_of.replace(tzinfo=as_of.tzinfo or timezone.utc) if as_of else None
-        return read_log(self.spark, self.folder, [batch], settings.input).until(cutoff)
+    def store(self, events: Frame | str | Path, settings: Settings) -> Read:
+        listing = list_input(self._view(events) if isinstance(events, Frame) else str(events), settings.input)
+        self._pass_over_exports_and_copies(listing)
+        refuse_unused_format(listing.sources, settings.input, "input")
+        found = read_events(self.spark, self.new_path, listing.sources, settings.input, Memory())
+        paths = {
+            source.number: "The events" if isinstance(events, Frame) else source.path for source in listing.sources
+        }
+        batch, profile = store_events(found, paths, settings.input, self.folder, uuid.uuid4().hex)
+        memory = found.memory.model_copy(update={"id_types": settle_id_types([batch], settings.input, {})})
+        return Read(listing, found, Rows(self.spark, self.folder, [batch], profile, memory))
+
+    def read(self, events: Frame | str | Path, settings: Settings, is_whole: bool = True) -> Log:
+        """Check and store events as a nightly run would. A part of a log cannot show whether the settings fit it."""
+        read = self.store(events, settings)
+        for path, why in read.listing.passed_over.items():
+            if why != MARKER:
+                log.warning("Passed over %s, as %s", path, why)
+        whole = read.rows.log(settings.input)
+        if is_whole:
+            settle_feedback(read.rows.profile, read.rows.profile, settings, read.rows.memory)
+        return whole
 
     def prepare(self, workspace: Workspace, log: Log, settings: Settings) -> Prepared:
-        histories = self.new_path()
-        write_histories(
-            workspace, log, settings.feedback, settings.history, histories, undeclared_roles(settings.input)
-        )
-        return Prepared(log, histories)
+        histories, undeclared = self.new_path(), undeclared_roles(settings.input)
+        facts = write_histories(workspace, log, settings.feedback, settings.history, histories, undeclared)
+        return Prepared(log, histories, facts)
 
     def close(self) -> None:
         for view in self._views:
             self.spark.catalog.dropTempView(view)
         file_system(self.folder).delete(self.folder)
 
-    def _view(self, frame: DataFrame) -> str:
-        self._views.append(f"recsys_spark_{uuid.uuid4().hex}")
+    def _pass_over_exports_and_copies(self, listing: Listing) -> None:
+        sources = [source for source in listing.sources if not source.is_table]
+        exports = for_each(is_export, sources)
+        digests = for_each(lambda source: digest(self.spark, source), sources) if len(sources) > 1 else sources
+        first = dict(zip(reversed(digests), reversed(sources), strict=True))
+        for source, one, was_exported in zip(sources, digests, exports, strict=True):
+            if was_exported or first[one] != source:
+                listing.passed_over[source.path] = AN_EXPORT if was_exported else "a copy of another"
+        listing.sources = [source for source in listing.sources if source.path not in listing.passed_over]
+        listing.require_data()
+
+    def _view(self, frame: Frame) -> str:
+        if not isinstance(frame, DataFrame):
+            frame = tables.read_frame(self.spark, self._as_parquet(frame))
+        self._views.append(f"{VIEW_PREFIX}{uuid.uuid4().hex}")
         frame.createTempView(self._views[-1])
         return f"table:{self._views[-1]}"
+
+    def _as_parquet(self, frame: pd.DataFrame | pa.Table) -> str:
+        """Far faster than handing Spark the rows. Times with no zone stay so, for `input.time_zone` to place."""
+        try:
+            if isinstance(frame, pd.DataFrame):
+                frame = pa.Table.from_pandas(frame, preserve_index=any(frame.index.names))
+        except (pa.ArrowException, ValueError) as error:
+            raise InputError(f"The DataFrame has a column of mixed types: {error}") from None
+
+        def readable(kind: pa.DataType) -> pa.DataType:
+            if pa.types.is_dictionary(kind):
+                return readable(kind.value_type)
+            if pa.types.is_timestamp(kind):
+                return pa.timestamp("us", kind.tz and "UTC")
+            return pa.int64() if pa.types.is_unsigned_integer(kind) else pa.string() if pa.types.is_null(kind) else kind
+
+        columns = [
+            column.cast(readable(column.type), safe=not pa.types.is_timestamp(column.type)) for column in frame.columns
+        ]
+        path = self.new_path()
+        tables.write_arrow(pa.table(columns, frame.column_names), path)
+        return path

@@ -6,24 +6,29 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Mapping
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import psutil
 
 from recsys_spark.errors import InputError, RecsysError
-from recsys_spark.storage.scratch import scratch_path
+from recsys_spark.storage.scratch import scratch_folder, scratch_path
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 _INSTALL_JAVA = "install it with `apt install openjdk-17-jre-headless` or `brew install openjdk@17`, or set JAVA_HOME."
 _LIST_PROPERTIES = ("spark.jars.packages", "spark.sql.extensions")
+# These are read when the JVM is launched.
+_LAUNCH_PROPERTIES = re.compile(r"spark\.(jars\.packages|driver\.(memory|extra\w+|defaultJavaOptions))")
 _requested: dict[str, str] = {}
 _silent = False
+# Called once `current_session` has started Spark.
+after_start: list[Callable[[], None]] = []
 
 
 def request_properties(properties: Mapping[str, str]) -> None:
@@ -69,15 +74,29 @@ def current_session() -> SparkSession:
 
     if SparkContext._active_spark_context is not None:
         return SparkSession.getActiveSession() or SparkSession.builder.getOrCreate()
+    try:
+        return _new_session()
+    finally:
+        for callback in after_start:
+            callback()
+
+
+def _new_session() -> SparkSession:
+    from pyspark import SparkConf, SparkContext
+    from pyspark.sql import SparkSession
+
     if is_submitted():
-        return SparkSession.builder.config(map=dict(_requested)).getOrCreate()
+        SparkContext._ensure_initialized()
+        submitted = dict(SparkConf().getAll())
+        _refuse_launch_properties(submitted)
+        return SparkSession.builder.config(map=_requested | _own_local_dirs(submitted | _requested)).getOrCreate()
     _require_java()
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     properties = {**_local_properties(), **_requested}
     if properties["spark.master"].startswith("local"):
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     with _jvm_output():
-        return SparkSession.builder.config(map=dict(properties)).getOrCreate()
+        return SparkSession.builder.config(map=properties | _own_local_dirs(properties)).getOrCreate()
 
 
 @contextmanager
@@ -120,6 +139,23 @@ def _jvm_output() -> Iterator[None]:
         for number, descriptor in enumerate(saved, 1):
             os.dup2(descriptor, number)
             os.close(descriptor)
+
+
+def _own_local_dirs(properties: Mapping[str, str]) -> dict[str, Any]:
+    """Shuffle files hold user ids. A cluster's manager deletes those of a killed job, and in local mode we must."""
+    if not properties.get("spark.master", "").startswith("local"):
+        return {}
+    parents = os.environ.get("SPARK_LOCAL_DIRS") or properties.get("spark.local.dir") or tempfile.gettempdir()
+    folders = ",".join(str(scratch_folder(parent)) for parent in parents.split(","))
+    if "SPARK_LOCAL_DIRS" in os.environ:
+        os.environ["SPARK_LOCAL_DIRS"] = folders
+    return {"spark.local.dir": folders}
+
+
+def _refuse_launch_properties(submitted: Mapping[str, str]) -> None:
+    for key, setting in _requested.items():
+        if _LAUNCH_PROPERTIES.fullmatch(key) and not set(setting.split(",")) <= set(submitted.get(key, "").split(",")):
+            raise InputError(f"{key} cannot apply once spark-submit has started. Give it to spark-submit with --conf.")
 
 
 def _local_properties() -> dict[str, str]:

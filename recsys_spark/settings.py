@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_origin
 
 import tomli
 from pydantic import BaseModel, Field, SerializeAsAny, ValidationError
@@ -22,6 +22,9 @@ from recsys_spark.warehouse.settings import GateSettings, PublishSettings
 
 # Settings as given, by their dotted keys: {"model.name": "cosine"}.
 Given = dict[str, Any]
+DEFAULT_MODEL = "multinomial"
+# Of the temporary views that stand in for DataFrames.
+VIEW_PREFIX = "recsys_spark_"
 
 
 class Settings(Section):
@@ -40,11 +43,12 @@ class Settings(Section):
     spark: dict[str, str] = Field({}, exclude=True, repr=False)
 
 
-def read_given(config: str | Path | None, overrides: Iterable[str] = ()) -> Given:
+def read_given(configs: Iterable[str | Path], overrides: Iterable[str] = ()) -> Given:
+    """Each file and each override wins over those before it."""
     given: Given = {}
-    if config:
+    for config in configs:
         try:
-            given = flatten(tomli.loads(Path(config).read_text(encoding="utf-8-sig")))
+            given = layered(given, flatten(tomli.loads(Path(config).read_text(encoding="utf-8-sig"))))
         except (OSError, UnicodeError, tomli.TOMLDecodeError) as error:
             raise InputError(
                 f"The settings file {config} cannot be read: {getattr(error, 'strerror', error)}."
@@ -59,6 +63,52 @@ def read_given(config: str | Path | None, overrides: Iterable[str] = ()) -> Give
         }
         given |= flatten({key: _toml_value_or_word(text)})
     return given
+
+
+def layered(earlier: Given, later: Given) -> Given:
+    """A table such as `feedback.events` is replaced whole, and another model takes only the settings that it has."""
+    replaced = {_setting_of(key) for key in later if not key.startswith("spark.")}
+    kept = {key: value for key, value in earlier.items() if _setting_of(key) not in replaced}
+    if later.get("model.name", DEFAULT_MODEL) != earlier.get("model.name", DEFAULT_MODEL) and "model.name" in later:
+        fields = model_kind(later["model.name"]).model_fields
+        kept = {key: value for key, value in kept.items() if key.removeprefix("model.") in (key, *fields)}
+    return kept | later
+
+
+def differing(keys: Iterable[str], wanted: Settings, stored: Mapping[str, Any]) -> list[str]:
+    """Those of the `keys` for which `wanted` has another value than the settings that a run stored."""
+    dumped, settings = wanted.model_dump(mode="json"), dict.fromkeys(map(_setting_of, keys))
+    return [
+        key
+        for key in settings
+        for section, name in [key.split(".")]
+        if section != "spark" and dumped[section].get(name) != stored[section].get(name)
+    ]
+
+
+def refuse_sections(given: Given, idle: Iterable[str], command: str) -> None:
+    """Refuse the settings that `command` cannot act on. `idle` has their sections, or their keys."""
+    for key in given:
+        if any(f"{key}.".startswith(f"{name}.") for name in idle):
+            remedy = "Set it on your Spark session" if key.startswith("spark.") else "Leave it out"
+            raise InputError(f"{key} has no effect on {command}. {remedy}.")
+
+
+def refuse_idle(settings: Settings) -> None:
+    """Refuse a setting of a new run that another setting leaves with nothing to act on."""
+    needs = {f"items.{name}": ("items.path", settings.items.path) for name in ItemsSettings.model_fields}
+    needs["input.tables"] = ("input.select", settings.input.select)
+    needs |= {f"model.{name}": ("another model", None) for name in settings.model.idle_settings}
+    for key, (other, value) in needs.items():
+        section, name = key.split(".")
+        group = getattr(settings, section)
+        if not value and getattr(group, name) != type(group).model_fields[name].default:
+            raise InputError(f"{key} has no effect without {other}.")
+
+
+def _setting_of(key: str) -> str:
+    """Without the entry of a table: `feedback.events` for `feedback.events.view`."""
+    return ".".join(key.split(".")[:2])
 
 
 def flatten(tree: Mapping[str, Any]) -> Given:
@@ -76,7 +126,7 @@ def resolve(given: Mapping[str, Any]) -> Settings:
     """Check dotted or nested settings, and fill in the defaults."""
     sections: dict[str, dict[str, Any]] = {name: {} for name in Settings.model_fields}
     flat = flatten(given)
-    kinds = section_kinds(model_kind(flat.get("model.name", "multinomial")))
+    kinds = section_kinds(model_kind(flat.get("model.name", DEFAULT_MODEL)))
     for key, value in flat.items():
         section, _, rest = key.partition(".")
         if section == "spark" and rest:
@@ -88,6 +138,8 @@ def resolve(given: Mapping[str, Any]) -> Settings:
             raise InputError(_unknown_key(key, kinds))
         if isinstance(value, str):
             refuse_credentials(value)
+        if entry and get_origin(kinds[section].model_fields[field].annotation) is not dict:
+            raise InputError(_unknown_key(key, kinds))
         if entry:
             earlier = sections[section].get(field)
             value = {**(earlier if isinstance(earlier, dict) else {}), entry: value}
@@ -101,11 +153,11 @@ def resolve(given: Mapping[str, Any]) -> Settings:
 
 def storable(given: Given) -> Given:
     """Without Spark's settings, which can hold keys, and the views that stood in for DataFrames."""
-    return {
-        key: value
-        for key, value in given.items()
-        if not (key.startswith("spark.") or str(value).startswith("table:recsys_spark_"))
-    }
+    return {key: value for key, value in given.items() if not (key.startswith("spark.") or is_view(value))}
+
+
+def is_view(value: Any) -> bool:
+    return str(value).startswith(f"table:{VIEW_PREFIX}")
 
 
 def model_kind(name: Any) -> type[Model]:

@@ -2,11 +2,13 @@ import json
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 from chispa import assert_df_equality
 
-from recsys_spark import InputError, fit, load
+from recsys_spark import InputError, LiveScorer, fit, load
 from tests.helpers import random_log
+from tests.nights import days
 
 ODD = {"name": "bernoulli", "prior": "beta", "alpha": 1.25, "beta": 7.5, "gamma": 0.3, "neighbours": "all"}
 RELOAD = """
@@ -52,3 +54,52 @@ def test_ids_come_back_as_they_were_given(spark):
     found = fit(events).recommend()
     assert found.schema.simpleString() == "struct<user:bigint,rank:int,item:int,score:float,source:string>"
     assert [(row["user"], row["item"]) for row in found.collect()] == [(big, 2)]
+
+
+@pytest.fixture(scope="module")
+def orders():
+    return pd.DataFrame(days(0, 9), columns=["user", "item", "time"]).astype({"time": "datetime64[ns]"})
+
+
+def rows_of(frame):
+    return sorted(map(tuple, frame.collect()))
+
+
+def test_pandas_frames_dates_as_text_and_lists_of_users(spark, orders):
+    with fit(orders, as_of="2026-01-05") as model, fit(orders[orders["time"] < "2026-01-05"]) as cut:
+        lists = rows_of(model.recommend(users=["u1", "u2"]))
+        assert {row[0] for row in lists} == {"u1", "u2"}
+        assert lists == rows_of(cut.recommend(users=["u1", "u2"]))
+
+
+def test_settings_of_one_call_are_applied_or_refused(spark, orders):
+    events, decay = spark.createDataFrame(orders), {"history.half_life_days": 1}
+    with fit(events) as model, fit(events, decay) as decayed:
+        assert rows_of(model.recommend(settings=decay)) == rows_of(decayed.recommend()) != rows_of(model.recommend())
+        assert rows_of(model.recommend(as_of="2026-01-03")) == rows_of(model.recommend(events, as_of="2026-01-03"))
+        for call, settings in (
+            (model.recommend, {"input.filter": "item != 'i1'"}),
+            (model.recommend, {"history.max_items": 5}),
+            (model.similar_items, {"recommend.k": 3}),
+            (model.recommend, {"rules.block": ["unknown"]}),
+        ):
+            with pytest.raises(InputError, match=next(iter(settings))):
+                call(settings=settings)
+    with pytest.raises(InputError, match=r"publish\.delta"):
+        fit(events, {"publish.delta": "lists"})
+
+
+def test_a_saved_model_scores_live_and_keeps_its_rules_and_its_scale(spark, orders, tmp_path):
+    events = spark.createDataFrame(orders.assign(rating=[2, 4, 4, 5, 5] * 120))
+    blocked, exclusions = (spark.sql(f"SELECT {columns}") for columns in ("'i0' AS item", "'u1' AS user, 'i1' AS item"))
+    with fit(events, {"rules.block": blocked, "rules.exclusions": exclusions}) as model:
+        model.save(tmp_path / "model")
+    live = [one.item for one in LiveScorer(tmp_path / "model").recommend(["i3"], exclude=["i4"], k=30)]
+    visit = spark.sql("SELECT 'new' AS user, inline(array(('i3', 5), ('i4', 1))) AS (item, rating)")
+    with load(spark, tmp_path / "model") as loaded:
+        with pytest.raises(InputError, match=r"rules\.exclusions"):
+            loaded.recommend(visit)
+        assert [row[2] for row in rows_of(loaded.recommend(visit, k=30, settings={"rules.exclusions": ""}))] == live
+        disliked = loaded.recommend(visit.where("rating = 1"), settings={"rules.exclusions": ""})
+        assert {row[4] for row in rows_of(disliked)} == {"fallback"}
+    assert "i0" not in live and len(live) == 27

@@ -26,7 +26,7 @@ def histories(spark, tmp_path):
         sandbox, settings = Sandbox(spark, tmp_path), resolve(given or {})
         events = spark.createDataFrame(rows, f"user string, item string, {columns}".rstrip(", "))
         with sandbox.workspace(settings) as workspace:
-            path = sandbox.prepare(workspace, sandbox.read(events, settings, as_of), settings).histories
+            path = sandbox.prepare(workspace, sandbox.read(events, settings).until(as_of), settings).histories
         return {row["user"]: row for row in tables.read_arrow(path).to_pylist()}
 
     return build
@@ -76,8 +76,9 @@ def test_the_window_and_the_half_life_count_from_the_cutoff(histories):
 
 
 def test_one_event_from_the_future_cannot_empty_the_window(histories):
-    with pytest.raises(InputError, match="in the future"):
-        histories("timestamp timestamp", [("u", "A", ago(1)), ("u", "B", ago(-40_000))], {"history.window_days": 7})
+    rows = [("u", "A", ago(1)), ("u", "B", ago(-40_000))]
+    found = histories("timestamp timestamp", rows, {"history.window_days": 7})["u"]
+    assert (found["items"], found["recent"], found["seen"]) == (["A"], ["A"], ["B"])
 
 
 def test_minimum_counts(histories):
@@ -110,7 +111,7 @@ def test_grouping_in_arrow_gives_what_spark_gives(spark, tmp_path, monkeypatch, 
     ]
     events = spark.createDataFrame([*rows, (None, kind(1), ago(1))], ["user", "item", "timestamp"]).repartition(3)
     sandbox, settings = Sandbox(spark, tmp_path), resolve({"history.max_items": 12, "history.min_user_items": 3})
-    log = sandbox.read(events, settings, as_of)
+    log = sandbox.read(events, settings).until(as_of)
 
     def build(log, unused):
         with sandbox.workspace(settings) as workspace, monkeypatch.context() as patch:
@@ -128,9 +129,37 @@ def test_grouping_in_arrow_gives_what_spark_gives(spark, tmp_path, monkeypatch, 
 
     facts, in_arrow = build(log, "_write_by_spark")
     assert (facts, in_arrow) == build(replace(log, events=log.events.select("*")), "_write_directly")
-    assert facts.capped_users > 0
+    assert any("sampled down" in note for note in facts.notes)
 
 
 def test_ids_that_share_a_hash_stay_apart(monkeypatch):
     monkeypatch.setattr(direct, "_hashes", lambda ids: np.zeros(len(ids), np.uint64))
     assert direct._encode(pa.chunked_array([["a", "a"], [], ["b", "a"]])).to_pylist() == ["a", "a", "b", "a"]
+
+
+def test_what_each_kind_of_event_takes_back(histories):
+    stories = {
+        "removed": "view_item:1 add_to_cart:1 begin_checkout:1 remove_from_cart:1 view_item:1",
+        "one of two removed": "add_to_cart:2 remove_from_cart:1",
+        "added again": "add_to_cart:1 remove_from_cart:1 add_to_cart:1",
+        "cart emptied at checkout": "add_to_cart:1 purchase:1 remove_from_cart:1",
+        "refunded": "view_item:1 add_to_cart:1 purchase:1 refund:1",
+        "partly refunded": "purchase:2 Order-Refunded:1",
+        "cancelled": "purchase:1 orderCancelled:1",
+        "disliked": "like:1 dislike:1 view_item:1",
+    }
+    rows = [
+        ("u", item, step.partition(":")[0], int(step[-1]), ago(9 - n))
+        for item, story in stories.items()
+        for n, step in enumerate(story.split())
+    ]
+    found = histories("event string, quantity int, timestamp timestamp", rows)["u"]
+    assert sorted(found["excluded"]) == ["cancelled", "disliked", "refunded", "removed"]
+    assert len(found["items"]) == 4
+
+
+def test_refunded_and_cancelled_quantities_are_subtracted(histories):
+    amounts = {"kept": (2, 0, None), "part": (3, 1, 1), "all": (2, 1, 1), "negative": (1, -1, 0)}
+    rows = [("u", item, *own) for item, own in amounts.items()] + [("u", "twice", 1, 1, 0), ("u", "twice", 1, 0, 0)]
+    found = histories("qty_ordered int, qty_refunded int, qty_canceled int", rows)["u"]
+    assert sorted(found["excluded"]) == ["all", "negative"]

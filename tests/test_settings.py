@@ -55,7 +55,7 @@ def test_overrides_take_toml_or_a_bare_word(tmp_path):
         "feedback.events={buy=2}",
         "spark.a.b=true",
     ]
-    settings = resolve(read_given(file, overrides))
+    settings = resolve(read_given([file], overrides))
     assert (settings.model.name, settings.input.user) == ("cosine", "Order #")
     assert (settings.input.placeholder_users, settings.feedback.events) == (("0", "guest"), {"buy": 2})
     assert settings.spark == {"spark.ui.port": "1", "spark.a.b": "true"}
@@ -64,7 +64,7 @@ def test_overrides_take_toml_or_a_bare_word(tmp_path):
 
 @pytest.mark.parametrize("file", sorted((ROOT / "conf").glob("*.toml")), ids=lambda file: file.name)
 def test_example_settings_survive_being_stored(file):
-    settings = resolve(read_given(file))
+    settings = resolve(read_given([file]))
     assert resolve(settings.model_dump(mode="json")).model_dump() == settings.model_dump()
 
 

@@ -5,8 +5,9 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from recsys_spark.cli import evaluating, inspecting, maintaining, running
+from recsys_spark.cli import evaluating, inspecting, maintaining, previewing, running
 from recsys_spark.cli.console import Console, first_cause
+from recsys_spark.cli.interrupts import Interrupts
 from recsys_spark.errors import RecsysError
 
 
@@ -15,25 +16,25 @@ def parser() -> argparse.ArgumentParser:
         "recsys-spark", description="Logs in, top-k recommendations out.", allow_abbrev=False
     )
     commands = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for group in (running, evaluating, inspecting, maintaining):
+    for group in (running, previewing, evaluating, inspecting, maintaining):
         group.add_commands(commands)
     return root
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = parser().parse_args(argv)
-    with Console(args.json, args.verbose) as console:
+    with Console(args.json, args.verbose) as console, Interrupts() as interrupts:
         try:
             args.command(args, console)
-        except RecsysError as error:
-            console.error(str(error))
-            return error.exit_status
-        except KeyboardInterrupt:
-            console.error("Interrupted.")
-            return 130
         except BrokenPipeError:
             sys.stdout = None
-        except Exception as error:
+        except (Exception, KeyboardInterrupt) as error:
+            if interrupts.came or isinstance(error, KeyboardInterrupt):
+                console.error("Interrupted.")
+                return 130
+            if isinstance(error, RecsysError):
+                console.error(str(error))
+                return error.exit_status
             console.error(
                 traceback.format_exc() if args.verbose else f"{first_cause(error)}\nAdd --verbose for details."
             )

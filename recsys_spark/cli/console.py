@@ -6,10 +6,15 @@ import re
 import sys
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from recsys_spark import session
+from recsys_spark.errors import InputError
 
+if TYPE_CHECKING:
+    from recsys_spark.storage.outputs import Output
+
+File = TypeVar("File", bound="Output | None")
 _SECRET_KEY = re.compile(r"secret|password|token|credential|key|sas", re.IGNORECASE)
 _SHORTEST_SECRET = 4
 
@@ -17,6 +22,7 @@ _SHORTEST_SECRET = 4
 class Console:
     def __init__(self, as_json: bool, verbose: bool) -> None:
         self.as_json, self._verbose = as_json, verbose
+        self._has_stdout = True
         self._secrets: list[str] = []
         self._handler = logging.StreamHandler(sys.stderr)
 
@@ -41,8 +47,19 @@ class Console:
             text for key, text in properties.items() if _SECRET_KEY.search(key) and len(text) >= _SHORTEST_SECRET
         ]
 
+    def output(self, output: File) -> File:
+        """Give stdout to a file that the user sent there. The result then goes to stderr."""
+        if output is not None and output.is_stdout:
+            if self.as_json:
+                raise InputError("--json and a file of - cannot both have stdout.")
+            self._has_stdout = False
+        return output
+
     def result(self, value: Any, text: str) -> None:
-        print(json.dumps(value, default=str) if self.as_json else printable(text))
+        print(
+            json.dumps(value, default=str) if self.as_json else printable(text),
+            file=sys.stdout if self._has_stdout else sys.stderr,
+        )
 
     def error(self, message: str) -> None:
         for secret in self._secrets:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 from contextlib import closing
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from recsys_spark.cli.console import Console, table
@@ -53,14 +52,18 @@ def _add_study(commands: Any, command: Any, sample: int | None) -> argparse.Argu
 
 def evaluate(args: argparse.Namespace, console: Console) -> None:
     """Compare models on held-out events."""
-    from recsys_spark.evaluation.settings import check_target, contenders
+    from recsys_spark.evaluation.settings import contenders, refuse_unused
+    from recsys_spark.settings import read_given
+    from recsys_spark.storage.outputs import Output
 
-    models, protocol = contenders(given_settings(args, console), args.model), _protocol(args, "test")
-    check_target(args.report)
+    given, protocol = given_settings(args, console), _protocol(args, "test")
+    models = contenders(given, args.model)
+    refuse_unused(read_given([], args.set), models.values(), protocol)
+    report = console.output(Output.if_named(args.report, overwrite=True))
     with closing(_sandbox(args, models.values())) as sandbox:
         from recsys_spark.evaluation.api import compare
 
-        comparison = compare(sandbox, args.input, models, protocol, args.held_out, args.report)
+        comparison = compare(sandbox, args.input, models, protocol, args.held_out, report)
     header, *rows = comparison.rows()
     ending = f"\nWrote {args.report}." if args.report else ""
     text = f"{comparison.facts}\n\n{table(header, rows)}\n\n± gives the 95% confidence interval.{ending}"
@@ -69,20 +72,18 @@ def evaluate(args: argparse.Namespace, console: Console) -> None:
 
 def tune(args: argparse.Namespace, console: Console) -> None:
     """Search models' settings on validation events, and write the best to a settings file."""
-    from recsys_spark.evaluation.settings import check_target
     from recsys_spark.evaluation.tuning import Tuner
+    from recsys_spark.storage.outputs import Output
 
     tuner = Tuner(given_settings(args, console), args.model, args.trials, args.metric, _space(args.search))
     protocol = _protocol(args, "validation")
-    check_target(args.output)
-    if Path(args.output).exists() and not args.overwrite:
-        raise InputError(f"{args.output} exists. Add --overwrite to replace it.")
+    output = console.output(Output(args.output, args.overwrite))
     with closing(_sandbox(args, [tuner.settings])) as sandbox:
         from recsys_spark.evaluation.study import open_study
 
         with open_study(sandbox, args.input, tuner.settings, protocol, args.held_out, not args.no_test) as study:
             tuned = tuner.run(study)
-    Path(args.output).write_text(tuned.as_toml(), encoding="utf-8")
+    output.write(tuned.as_toml())
     rows = [
         (
             "*" * (trial is tuned.best),
@@ -95,6 +96,8 @@ def tune(args: argparse.Namespace, console: Console) -> None:
     ]
     trials = table(("", "trial", ACCURACY[tuned.metric], "model", ""), rows)
     ending = f"Wrote trial {tuned.best.number} to {args.output}. The best of many is flattered: `evaluate` it."
+    if tuned.settings.get("input.filter") != tuned.given.get("input.filter"):
+        ending += " The file leaves out the part of input.filter that ends at a date, so that it lets new events in."
     console.result(tuned.as_dict(), f"{tuned.facts}\n\n{trials}\n\n{ending}")
 
 
@@ -115,7 +118,9 @@ def _space(searches: list[str]) -> dict[str, list[Any]]:
         key, equals, values = search.partition("=")
         if not equals:
             raise InputError("--search takes KEY=A,B, such as --search neighbours=50,200.")
-        space[key.strip()] = [read_given(None, [f"value={value.strip()}"]).get("value") for value in values.split(",")]
+        if key.strip() in space:
+            raise InputError(f"--search names {key.strip()} twice. Give all its values in one.")
+        space[key.strip()] = [read_given([], [f"value={value.strip()}"]).get("value") for value in values.split(",")]
     return space
 
 

@@ -25,7 +25,9 @@ def add_commands(commands: Any) -> None:
     explaining.add_commands(commands)
 
     parser = add_run_choice(add_command(commands, "export", export))
-    parser.add_argument("--output", required=True, metavar="FILE", help="ending in .csv, .jsonl or .parquet")
+    parser.add_argument(
+        "--output", required=True, metavar="FILE", help="ending in .csv, .jsonl or .parquet; - for stdout"
+    )
     parser.add_argument("--format", choices=("csv", "jsonl", "parquet"), help="default: from the file's name")
     parser.add_argument("--table", default="recommendations", help="or another output, such as similar_items")
     parser.add_argument("--wide", action="store_true", help="one row per user, instead of one per item")
@@ -46,8 +48,8 @@ def add_commands(commands: Any) -> None:
 def summarise(warehouse: Warehouse, run: Run, console: Console) -> None:
     from recsys_spark.nightly.summary import as_text, describe
 
-    summary = describe(warehouse, run)
-    console.result(summary, as_text(summary))
+    summary = describe(warehouse, warehouse.state(), run)
+    console.result(summary, as_text(run, summary))
 
 
 def status(args: argparse.Namespace, console: Console) -> None:
@@ -58,7 +60,7 @@ def status(args: argparse.Namespace, console: Console) -> None:
 
 def runs(args: argparse.Namespace, console: Console) -> None:
     """List the retained runs."""
-    from recsys_spark.nightly.summary import describe
+    from recsys_spark.nightly.summary import describe, status_of
 
     warehouse = open_warehouse(args, console)
     state = warehouse.state()
@@ -66,7 +68,7 @@ def runs(args: argparse.Namespace, console: Console) -> None:
         (
             "*" * (run.id == state.published),
             run.id,
-            run.status,
+            status_of(run),
             f"{run.cutoff:%Y-%m-%d %H:%M}",
             run.settings["model"]["name"],
             f"{run.users:,}",
@@ -79,7 +81,9 @@ def runs(args: argparse.Namespace, console: Console) -> None:
         if rows
         else f"There are no runs in {warehouse.root}."
     )
-    console.result({"published": state.published, "runs": [describe(warehouse, run) for run in state.runs]}, text)
+    console.result(
+        {"published": state.published, "runs": [describe(warehouse, state, run) for run in state.runs]}, text
+    )
 
 
 def show(args: argparse.Namespace, console: Console) -> None:
@@ -102,17 +106,13 @@ def export(args: argparse.Namespace, console: Console) -> None:
     """Write the published lists to one CSV, JSON Lines or Parquet file."""
     from recsys_spark.nightly.summary import OUTPUTS
     from recsys_spark.reading.export import export as write
+    from recsys_spark.storage.outputs import Output
 
     if args.table not in OUTPUTS:
         raise InputError(f"--table must be one of {', '.join(OUTPUTS)}.")
     warehouse = open_warehouse(args, console)
-    rows = write(
-        warehouse.table(warehouse.run(args.run_id).lists, args.table),
-        args.output,
-        args.format,
-        args.wide,
-        args.overwrite,
-    )
+    lists = warehouse.table(warehouse.run(args.run_id).lists, args.table)
+    rows = write(lists, console.output(Output(args.output, args.overwrite, makes_folder=True)), args.format, args.wide)
     console.result({"output": args.output, "rows": rows}, f"Wrote {rows:,} rows to {args.output}.")
 
 
@@ -161,6 +161,8 @@ def counts(args: argparse.Namespace, console: Console) -> None:
     from recsys_spark.reading.pair_counts import write_counts
     from recsys_spark.storage.files import file_system, locate
 
+    if args.output == "-":
+        raise InputError("`counts` writes two tables, so --output must name a folder.")
     warehouse, output = open_warehouse(args, console), locate(args.output)
     run, files = warehouse.run(args.run_id), file_system(output)
     if files.exists(output) and files.walk(output):

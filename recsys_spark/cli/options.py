@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import argparse
-import re
+import logging
 from collections.abc import Callable
-from datetime import datetime, timezone
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from recsys_spark.cli.console import Console
 from recsys_spark.errors import InputError
 from recsys_spark.session import request_properties
+from recsys_spark.times import as_instant
 
 if TYPE_CHECKING:
     from recsys_spark.settings import Given, Settings
@@ -19,13 +20,31 @@ if TYPE_CHECKING:
 Command = Callable[[argparse.Namespace, Console], None]
 
 
+class _Once(argparse.Action):
+    """argparse would keep the last of two values, and drop the other in silence."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, value: Any, option: str | None = None) -> None:
+        given = vars(namespace).setdefault("given_options", {})
+        if given.setdefault(self.dest, value) != value:
+            advice = " To read several, use a glob, such as 'logs/{a,b}.csv'." if option == "--input" else ""
+            parser.error(f"{option} takes one value, and was given two.{advice}")
+        setattr(namespace, self.dest, value)
+
+
 def add_command(commands: Any, name: str, command: Command, warehouse: bool = True) -> argparse.ArgumentParser:
     """The command's docstring is its help."""
     parser = commands.add_parser(name, help=command.__doc__, description=command.__doc__, allow_abbrev=False)
     parser.set_defaults(command=command)
+    parser.register("action", None, _Once)
     if warehouse:
         parser.add_argument("--warehouse", required=True, metavar="DIR", help="a local folder, or a URI such as s3a://")
-    parser.add_argument("--config", metavar="FILE", help="a TOML file of settings")
+    parser.add_argument(
+        "--config",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a TOML file of settings; of several, the later wins",
+    )
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="one setting; may be repeated")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     parser.add_argument("--verbose", action="store_true", help="show Spark's log, and stack traces")
@@ -55,7 +74,14 @@ def request_delta_if_read(settings: Settings, path: str | None = None) -> None:
 
     rules = settings.rules
     lists = [
-        (listed, TextFormat()) for listed in (rules.allow, rules.block, rules.exclusions, settings.recommend.users)
+        (listed, TextFormat())
+        for listed in (
+            rules.allow,
+            rules.block,
+            rules.exclusions,
+            settings.recommend.users,
+            *settings.input.tables.values(),
+        )
     ]
     if any(
         where and is_delta(where, how)
@@ -64,11 +90,32 @@ def request_delta_if_read(settings: Settings, path: str | None = None) -> None:
         request_delta()
 
 
-def open_warehouse(args: argparse.Namespace, console: Console) -> Warehouse:
-    from recsys_spark.settings import resolve
+def open_warehouse(args: argparse.Namespace, console: Console, publishes: bool = False) -> Warehouse:
+    """For a command that acts on no setting but Spark's. It may be given those of a run, and no others."""
+    from recsys_spark.session import request_delta
+    from recsys_spark.settings import differing, read_given, resolve
 
-    resolve(given_settings(args, console))
-    return warehouse_at(args.warehouse)
+    given = given_settings(args, console)
+    wanted = resolve(given)
+    # Reading a remote warehouse starts Spark, after which its record is too late to ask for Delta's jars.
+    if publishes and (wanted.publish.delta or wanted.publish.delta_similar):
+        request_delta()
+    warehouse, run_id = warehouse_at(args.warehouse), getattr(args, "run_id", None)
+    if all(key.startswith("spark.") for key in given):
+        return warehouse
+    state = warehouse.state()
+    is_of_one_run = hasattr(args, "run_id") and not publishes
+    runs = [run for run in state.runs if run.id == (run_id or state.published) or not is_of_one_run]
+    idle = min((differing(given, wanted, run.settings) for run in runs), key=len, default=[])
+    name = args.command.__name__
+    for key in read_given([], args.set):
+        if not key.startswith("spark.") and (not runs or f"{key}.".startswith(tuple(f"{one}." for one in idle))):
+            raise InputError(f"{key} has no effect on `{name}`, which uses a run as it was made. Give it to `run`.")
+    if idle:
+        logging.getLogger(__name__).warning(
+            "`%s` uses a run as it was made, and not with the file's %s.", name, ", ".join(idle)
+        )
+    return warehouse
 
 
 def warehouse_at(path: str) -> Warehouse:
@@ -84,10 +131,9 @@ def warehouse_at(path: str) -> Warehouse:
 def moment(text: str) -> datetime:
     """For argparse. A time with no zone is UTC."""
     try:
-        parsed = datetime.fromisoformat(re.sub(r"[zZ]$", "+00:00", text.strip()))
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a date such as 2026-03-01 or 2026-03-01T02:00:00Z") from None
-    return parsed.astimezone(timezone.utc) if parsed.tzinfo else parsed.replace(tzinfo=timezone.utc)
+        return as_instant(text)
+    except InputError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def positive(text: str) -> int:

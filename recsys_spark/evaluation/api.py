@@ -2,31 +2,30 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
-from pyspark.sql import DataFrame
-
 from recsys_spark.evaluation.report import render_report
 from recsys_spark.evaluation.results import Comparison
-from recsys_spark.evaluation.settings import Entry, Protocol, SplitName, check_target, contenders
+from recsys_spark.evaluation.settings import Entry, Protocol, SplitName, contenders, refuse_unused
 from recsys_spark.evaluation.study import Events, open_study
 from recsys_spark.evaluation.tuning import SAMPLE, TRIALS, Tuned, Tuner
-from recsys_spark.sandbox import Sandbox
-from recsys_spark.settings import Settings
+from recsys_spark.sandbox import Frame, Sandbox
+from recsys_spark.settings import Settings, refuse_sections
+from recsys_spark.storage.outputs import Output
 
 
 def evaluate(
-    events: DataFrame,
+    events: Frame,
     models: Sequence[str | Path] | Mapping[str, Entry] | None = None,
     settings: Mapping[str, Any] | None = None,
     *,
-    items: DataFrame | None = None,
-    test: DataFrame | None = None,
+    items: Frame | None = None,
+    test: Frame | None = None,
     split: SplitName | None = None,
     share: float | None = None,
-    cutoff: datetime | None = None,
+    cutoff: datetime | date | str | None = None,
     seed: int | None = None,
     k: int | None = None,
     sample: int | None = None,
@@ -37,26 +36,29 @@ def evaluate(
     protocol = Protocol.of(split=split, share=share, cutoff=cutoff, seed=seed, k=k, sample=sample)
     if test is not None:
         protocol.refuse_split("test")
-    check_target(report)
-    with closing(Sandbox(events.sparkSession, work_dir)) as sandbox:
-        given = sandbox.with_views({**(settings or {}), "items.path": items} if items else settings or {})
-        return compare(sandbox, events, contenders(given, models), protocol, test, report)
+    output = Output.if_named(report, overwrite=True)
+    with closing(Sandbox.beside(events, work_dir)) as sandbox:
+        given = sandbox.with_catalogue(settings, items)
+        compared = contenders(given, models)
+        refuse_sections(given, ("spark",), "`evaluate`")
+        refuse_unused(given, compared.values(), protocol)
+        return compare(sandbox, events, compared, protocol, test, output)
 
 
 def tune(
-    events: DataFrame,
+    events: Frame,
     models: Sequence[str] | None = None,
     settings: Mapping[str, Any] | None = None,
     *,
     trials: int = TRIALS,
     metric: str = "ndcg",
     space: Mapping[str, Sequence[Any]] | None = None,
-    items: DataFrame | None = None,
-    validation: DataFrame | None = None,
+    items: Frame | None = None,
+    validation: Frame | None = None,
     spare_test: bool = True,
     split: SplitName | None = None,
     share: float | None = None,
-    cutoff: datetime | None = None,
+    cutoff: datetime | date | str | None = None,
     seed: int | None = None,
     k: int | None = None,
     sample: int | None = SAMPLE,
@@ -66,8 +68,9 @@ def tune(
     protocol = Protocol.of(split=split, share=share, cutoff=cutoff, seed=seed, k=k, sample=sample)
     if validation is not None:
         protocol.refuse_split("validation")
-    with closing(Sandbox(events.sparkSession, work_dir)) as sandbox:
-        given = sandbox.with_views({**(settings or {}), "items.path": items} if items else settings or {})
+    with closing(Sandbox.beside(events, work_dir)) as sandbox:
+        given = sandbox.with_catalogue(settings, items)
+        refuse_sections(given, ("gate", "publish", "spark"), "`tune`")
         tuner = Tuner(given, models, trials, metric, space)
         with open_study(sandbox, events, tuner.settings, protocol, validation, spare_test) as study:
             return tuner.run(study)
@@ -79,10 +82,10 @@ def compare(
     models: Mapping[str, Settings],
     protocol: Protocol,
     test: Events | None,
-    report: str | Path | None,
+    report: Output | None,
 ) -> Comparison:
     with open_study(sandbox, events, next(iter(models.values())), protocol, test) as study:
         comparison = Comparison(study.facts, study.run(models))
         if report:
-            Path(report).write_text(render_report(study, models, comparison), encoding="utf-8")
+            report.write(render_report(study, models, comparison))
     return comparison

@@ -12,8 +12,8 @@ from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
 from recsys_spark.evaluation.settings import Protocol
 from recsys_spark.evaluation.splits import Split, draw
-from recsys_spark.histories.feedback import judge, least_rating
-from recsys_spark.histories.log import Log
+from recsys_spark.histories.feedback import Feedback, Outcome
+from recsys_spark.histories.pairs import pair_outcomes
 from recsys_spark.histories.settings import FeedbackSettings, HistorySettings
 from recsys_spark.rules.requests import with_histories
 from recsys_spark.settings import Settings
@@ -39,7 +39,7 @@ def write_holdout(
     barred = F.col("excluded") if settings.rules.repeats else F.concat("items", "seen", "excluded")
     answers = joined.withColumn("relevant", F.array_except("liked", barred))
     everyone, table = workspace.temp_table(), workspace.temp_table()
-    repeats = tables.write_frame(answers, everyone, repeats=F.sum(F.size("liked") - F.size("relevant")))["repeats"]
+    repeats = tables.write_frame(answers, everyone, {"repeats": F.sum(F.size("liked") - F.size("relevant"))})["repeats"]
 
     chosen = tables.read_frame(workspace.spark, everyone).where(F.size("relevant") > 0).drop("liked")
     if protocol.sample:
@@ -47,9 +47,7 @@ def write_holdout(
     found = tables.write_frame(
         chosen.repartition(workspace.cores, "user"),
         table,
-        users=F.count("*"),
-        cold=F.count_if(F.size("items") == 0),
-        pairs=F.sum(F.size("relevant")),
+        {"users": F.count("*"), "cold": F.count_if(F.size("items") == 0), "pairs": F.sum(F.size("relevant"))},
     )
     if not found["users"]:
         cause = "every item in it is one that its user already had" if repeats else "it holds no event that counts"
@@ -59,11 +57,7 @@ def write_holdout(
 
 def _liked_items(split: Split, feedback: FeedbackSettings, partitions: int) -> DataFrame:
     """`user`, `liked` and `given_segment`, by the feedback rules. The window and decay of histories do not apply."""
-    if feedback.min_rating == "auto" and split.test.has("rating"):
-        # A few test ratings, such as all ones, would not show the scale.
-        rated = split.test.events.unionByName(split.train.events, allowMissingColumns=True)
-        least = least_rating(Log(rated, split.train.rows, None), feedback)
-        feedback = feedback.model_copy(update={"min_rating": "none" if least is None else least})
-    pairs = judge(split.test, feedback, HistorySettings(), partitions).pairs.where("liked")
+    rules = Feedback.of(split.test, feedback, HistorySettings())
+    pairs = pair_outcomes(split.test, rules, partitions).where(F.col("outcome") == int(Outcome.LIKED))
     segment = F.min("segment")["name"] if split.test.has("segment") else F.lit(None).cast("string")
     return pairs.groupBy("user").agg(F.collect_set("item").alias("liked"), segment.alias("given_segment"))

@@ -1,8 +1,7 @@
 """What to compare, and how. Importing this does not import Spark."""
 
-import os
-from collections.abc import Mapping, Sequence
-from datetime import datetime, timezone
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,7 +11,19 @@ from recsys_spark.errors import InputError
 from recsys_spark.models import MODELS
 from recsys_spark.rules.settings import LONGEST_LIST
 from recsys_spark.section import Section
-from recsys_spark.settings import Given, Settings, build_section, flatten, model_kind, read_given, resolve
+from recsys_spark.settings import (
+    DEFAULT_MODEL,
+    Given,
+    Settings,
+    build_section,
+    flatten,
+    model_kind,
+    read_given,
+    refuse_idle,
+    refuse_sections,
+    resolve,
+)
+from recsys_spark.times import as_instant
 
 SplitName = Literal["auto", "temporal", "leave-last-out", "random", "users"]
 # A model's name, a settings file, or settings.
@@ -31,15 +42,17 @@ class Protocol(Section):
     k: int | None = Field(None, ge=1, le=LONGEST_LIST, description="The length of the lists. Unset: `recommend.k`.")
     sample: int | None = Field(None, ge=1, lt=2**31, description="The most users to score. Unset: all.")
 
-    @field_validator("cutoff")
+    @field_validator("cutoff", mode="before")
     @classmethod
-    def _assume_utc(cls, cutoff: datetime | None) -> datetime | None:
-        return cutoff and cutoff.replace(tzinfo=cutoff.tzinfo or timezone.utc)
+    def _assume_utc(cls, cutoff: Any) -> datetime | None:
+        return cutoff and as_instant(cutoff)
 
     @model_validator(mode="after")
     def _check_cutoff(self) -> "Protocol":
         if self.cutoff and self.split not in ("auto", "temporal"):
             raise ValueError(f"a cutoff belongs to the temporal split, and not to {self.split}")
+        if self.split == "leave-last-out" and "share" in self.model_fields_set:
+            raise ValueError("leave-last-out holds out one item of each user, and takes no share")
         return self
 
     @staticmethod
@@ -49,13 +62,15 @@ class Protocol(Section):
         )
 
     def refuse_split(self, given: str) -> None:
-        if self.split != "auto" or self.cutoff:
-            raise InputError(f"The {given} events are the split. Give either them, or a split and its cutoff.")
+        if self.split != "auto" or self.cutoff or "share" in self.model_fields_set:
+            raise InputError(
+                f"The {given} events are the split. Give either them, or a split with its share or cutoff."
+            )
 
 
 def with_model(given: Given, name: str) -> Given:
     """The settings for another model, without those that belong to the configured one."""
-    is_configured = given.get("model.name", "multinomial") == name
+    is_configured = given.get("model.name", DEFAULT_MODEL) == name
     kept = {key: value for key, value in given.items() if is_configured or not key.startswith("model.")}
     return kept | {"model.name": name}
 
@@ -86,11 +101,19 @@ def _given_by(entry: Entry, given: Given) -> Given:
         model_kind(str(entry))
         return with_model(given, str(entry))
     else:
-        own = read_given(entry)
+        own = read_given([entry])
     return {key: value for key, value in given.items() if not key.startswith("model.")} | own
 
 
-def check_target(path: str | Path | None) -> None:
-    """Refuse a file that cannot be written now, and not after all the work."""
-    if path is not None and (Path(path).is_dir() or not os.access(Path(path).parent, os.W_OK | os.X_OK)):
-        raise InputError(f"{path} cannot be written. Name a file in a local folder that exists.")
+def refuse_unused(given: Given, models: Collection[Settings], protocol: Protocol) -> None:
+    """Refuse what `evaluate` was given in so many words, and cannot act on."""
+    refuse_sections(
+        given, ("gate", "publish", "similar", "recommend.users", *["recommend.k"] * bool(protocol.k)), "`evaluate`"
+    )
+    if protocol.cutoff and "share" in protocol.model_fields_set:
+        raise InputError("A cutoff decides the share that is held out. Give only one of them.")
+    for key in (key for key in given if key.startswith("model.")):
+        if not any(settings.model.model_dump().get(key.removeprefix("model.")) == given[key] for settings in models):
+            raise InputError(f"{key} applies to none of the models that are compared. Set model.name to its model.")
+    for settings in models:
+        refuse_idle(settings)

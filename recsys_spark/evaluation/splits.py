@@ -8,6 +8,7 @@
 Every choice is a hash of ids, so no order of rows and no partitioning can change it.
 """
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -19,7 +20,7 @@ from pyspark.sql import functions as F
 from recsys_spark.errors import InputError
 from recsys_spark.evaluation.settings import Protocol
 from recsys_spark.histories.log import Log, instant
-from recsys_spark.rules.spelling import respell
+from recsys_spark.inputs.side_tables import match_ids
 
 _HIDDEN_SHARE_OF_A_HELD_OUT_USER = 0.2
 _TIME_STEPS = 100_000
@@ -80,8 +81,10 @@ def given_split(train: Log, test: Log) -> Split:
     for role in ("user", "item"):
         if learnt.schema[role].dataType != asked.schema[role].dataType:
             learnt, asked = (side.withColumn(role, F.col(role).cast("string")) for side in (learnt, asked))
-        asked = respell(asked, role, learnt.select(role))
-    return Split("given", replace(train, events=learnt), replace(test, events=asked))
+        asked = match_ids(asked, role, learnt.select(role))
+    # A few test ratings, such as all ones, would not show the scale.
+    ratings = Counter(train.ratings) + Counter(test.ratings)
+    return Split("given", replace(train, events=learnt), replace(test, events=asked, ratings=ratings))
 
 
 def _time_of_share(log: Log, share: float) -> datetime:

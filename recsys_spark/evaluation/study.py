@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow.compute as pc
@@ -27,12 +28,12 @@ from recsys_spark.models.training import Training
 from recsys_spark.recommending import Recommending
 from recsys_spark.rules.catalogue import Catalogue
 from recsys_spark.rules.settings import RecommendSettings
-from recsys_spark.sandbox import Sandbox
+from recsys_spark.sandbox import Frame, Sandbox
 from recsys_spark.settings import Settings
 from recsys_spark.storage import tables
 from recsys_spark.storage.files import file_system, spark_pattern
 
-Events = DataFrame | str | Path
+Events: TypeAlias = Frame | str | Path
 log = logging.getLogger(__name__)
 
 
@@ -60,7 +61,7 @@ class Study:
         if key not in self._grounds:
             workspace, split = self.workspace, self._split
             histories = self._sandbox.prepare(workspace, split.train, settings).histories
-            catalogue = Catalogue.if_set(workspace.spark, settings.items, histories)
+            catalogue = Catalogue.if_set(workspace, settings.items, histories)
             training = Training(workspace, histories, lambda: split.train, catalogue)
             if not training.counter.interactions:
                 raise InputError(f"The {split.name} split and the feedback settings leave nothing to learn from.")
@@ -162,9 +163,9 @@ def open_study(
     spare_test: bool = False,
 ) -> Iterator[Study]:
     """`held_out` stands in for a split. With `spare_test` the study is of validation events, not of the test."""
-    whole = sandbox.read(events, settings, None)
+    whole = sandbox.read(events, settings).until(None)
     if held_out is not None:
-        split = given_split(whole, sandbox.read(held_out, settings, None))
+        split = given_split(whole, sandbox.read(held_out, settings, is_whole=False))
     else:
         split = validation_split(whole, protocol) if spare_test else split_log(whole, protocol)
     with sandbox.workspace(settings) as workspace:

@@ -14,7 +14,8 @@ from recsys_spark.evaluation.results import ACCURACY, Comparison, Estimate, Fact
 from recsys_spark.evaluation.search import Search
 from recsys_spark.evaluation.settings import with_model
 from recsys_spark.evaluation.spaces import Point, Times, space_of
-from recsys_spark.settings import Given, Settings, model_kind, resolve, storable
+from recsys_spark.evaluation.time_limits import ends_at_a_date, without_end_date
+from recsys_spark.settings import DEFAULT_MODEL, Given, Settings, flatten, model_kind, refuse_idle, resolve, storable
 
 if TYPE_CHECKING:
     from recsys_spark.evaluation.study import Study
@@ -47,9 +48,11 @@ class Tuned:
 
     @property
     def settings(self) -> Given:
-        """The settings that were given, with the best model's. `fit` accepts them."""
+        """The settings that were given, with the best model's and no end date. `fit` accepts them."""
         others = {key: value for key, value in storable(self.given).items() if not key.startswith("model.")}
-        return others | _dotted(self.best.model)
+        if ends_at_a_date(str(others.get("input.filter")), _time_columns(self.given)):
+            others |= {"input.filter": without_end_date(others["input.filter"], _time_columns(self.given))}
+        return flatten(others) | _dotted(self.best.model)
 
     def as_toml(self) -> str:
         sections: dict[str, dict[str, Any]] = {}
@@ -89,6 +92,16 @@ class Tuner:
             raise InputError(f"The metric must be one of {', '.join(ACCURACY)}.")
         if trials < len(self._starts):
             raise InputError(f"Each model's defaults take a trial, so there must be at least {len(self._starts)}.")
+        if ends_at_a_date(str(given.get("input.select")), _time_columns(given)):
+            raise InputError(
+                "input.select ends at a date, which would freeze every run with the tuned settings. Move that "
+                "condition to input.filter."
+            )
+        if given.get("model.name", DEFAULT_MODEL) not in names and (
+            idle := [key for key in given if key.startswith("model.") and "model.name" not in given]
+        ):
+            raise InputError(f"{idle[0]} applies to none of the models that are searched. Set model.name to its model.")
+        refuse_idle(self.settings)
         for key, values in self._space.items():
             self._check_axis(key, values)
 
@@ -150,6 +163,11 @@ def strength_of(study: Study, settings: Settings) -> float:
     """The smoothing or penalty of a model that has one, as a number."""
     model: Any = settings.model
     return float(model.strength(study.ground(settings).training.counter.item_counts(model.history_damping)))
+
+
+def _time_columns(given: Given) -> list[str]:
+    named = given.get("input.timestamp") or []
+    return [named] if isinstance(named, str) else list(named)
 
 
 def _dotted(model: Mapping[str, Any]) -> Given:

@@ -20,10 +20,14 @@ from pyspark.sql.types import ArrayType, StringType
 
 from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
-from recsys_spark.histories.feedback import judge
+from recsys_spark.histories.feedback import Feedback, Outcome
+from recsys_spark.histories.funnel import Funnel
 from recsys_spark.histories.log import Log, Stored
+from recsys_spark.histories.pairs import pair_outcomes
 from recsys_spark.histories.settings import FeedbackSettings, HistorySettings
-from recsys_spark.ids import WHOLE_NUMBER
+from recsys_spark.inputs.event_types import Kind
+from recsys_spark.inputs.ids import WHOLE_NUMBER
+from recsys_spark.inputs.profile import Tally
 from recsys_spark.inputs.settings import InputSettings
 from recsys_spark.session import sql_properties
 from recsys_spark.storage import tables
@@ -37,12 +41,48 @@ _MOST_PARTITIONS = 200
 _SORTED_AGGREGATE = {"spark.sql.execution.useObjectHashAggregateExec": "false"}
 
 
+_REMOVED = {
+    Outcome.LOW_RATING: "rated low",
+    Outcome.TAKEN_BACK: "taken back",
+    Outcome.TOO_OLD: "before the window",
+    Outcome.RARE_ITEM: "of rare items",
+}
+
+
 @dataclass(frozen=True)
 class HistoryFacts:
+    """`ignored` counts the events of types that are not kept, and `removed` the pairs that each rule took away."""
+
     users: int
     interactions: int
-    capped_users: int
-    rules: list[str]
+    notes: list[str]
+    ignored: int
+    removed: dict[str, int]
+
+    def funnel(self, rows: Tally, log: Log) -> Funnel:
+        """`rows` are all that are stored, and `log` is the part of them that the histories were built from."""
+        unused = {
+            "repeated by overlapping files": log.repeated,
+            "after the cut-off": rows.kept - log.repeated - log.rows,
+            "of other event types": self.ignored,
+        }
+        return Funnel(
+            rows_read=rows.rows,
+            rejected=rows.rejected,
+            unused={why: count for why, count in unused.items() if count},
+            pairs=self.interactions + sum(self.removed.values()),
+            removed=self.removed,
+        )
+
+    def require_interest(self) -> None:
+        if not self.interactions:
+            causes = self.removed | (
+                {"events of other types than feedback.events": self.ignored} if self.ignored else {}
+            )
+            counts = ", ".join(f"{count:,} {why}" for why, count in causes.items())
+            raise InputError(
+                f"No event counts as interest: {counts}." + "".join(f" Note that {note}." for note in self.notes)
+            )
 
 
 def write_histories(
@@ -56,18 +96,29 @@ def write_histories(
     """`undeclared` names the roles, `user` or `item`, whose text ids might really be numbers."""
     files = max(-(-log.rows // (_EVENTS_PER_FILE * workspace.cores)), 1) * workspace.cores
     sorts_per_file = max(min(log.rows // (_EVENTS_PER_SORT * files), _MOST_PARTITIONS // files), 1)
-    judged = judge(log, feedback, settings, files * sorts_per_file)
-    all_liked = judged.is_plain and settings.min_item_users == 1
+    rules = Feedback.of(log, feedback, settings)
+    all_liked = rules.is_plain and settings.min_item_users == 1
     doubtful = [role for role in undeclared if log.events.schema[role].dataType == StringType()]
     if all_liked and not log.has("segment") and (stored := log.as_stored()) and _is_at_hand(workspace, stored, path):
         found = _write_directly(workspace, log, stored, settings, files, path)
     else:
-        grouped = _group(_drop_rare_items(judged.pairs, settings.min_item_users), log, all_liked)
-        found = _write_by_spark(_cap(grouped, settings).coalesce(files), settings, doubtful, path)
+        pairs = _drop_rare_items(pair_outcomes(log, rules, files * sorts_per_file), settings.min_item_users, rules)
+        found = _write_by_spark(_cap(_group(pairs, log, all_liked), settings).coalesce(files), settings, doubtful, path)
     for role in doubtful:
         if found[role]:
             _refuse_two_spellings(tables.read_frame(workspace.spark, path), role)
-    return HistoryFacts(found["users"], found["interactions"] or 0, found["capped"], judged.rules)
+    remarks = {
+        f"histories sampled down to {settings.max_items:,} items for counting: {found['capped']:,}": found["capped"],
+        "a few events are dated long after the others, and do not decide what is recent": log.newest
+        and log.latest != log.newest,
+    }
+    return HistoryFacts(
+        users=found["users"],
+        interactions=found["interactions"] or 0,
+        notes=[*rules.notes, *(note for note, applies in remarks.items() if applies)],
+        ignored=sum(log.event_types[name] for name, kind in rules.kinds.items() if kind == Kind.IGNORED),
+        removed={why: found[outcome.name] for outcome, why in _REMOVED.items() if found.get(outcome.name)},
+    )
 
 
 def undeclared_roles(settings: InputSettings) -> list[str]:
@@ -76,16 +127,11 @@ def undeclared_roles(settings: InputSettings) -> list[str]:
 
 def _write_by_spark(histories: DataFrame, settings: HistorySettings, doubtful: list[str], path: str) -> dict[str, int]:
     size, ids = F.size("items"), {"user": F.col("user"), "item": F.array_join("items", " ")}
+    metrics = {"users": F.count("*"), "interactions": F.sum(size), "capped": F.count_if(size > settings.max_items)}
+    metrics |= {role: F.max(ids[role].contains(".0")) for role in doubtful}
+    removed = [outcome.name for outcome in _REMOVED if outcome.name in histories.columns]
     with sql_properties(histories.sparkSession, _SORTED_AGGREGATE):
-        return tables.write_frame(
-            histories,
-            path,
-            unindexed=(),
-            users=F.count("*"),
-            interactions=F.sum(size),
-            capped=F.count_if(size > settings.max_items),
-            **{role: F.max(ids[role].contains(".0")) for role in doubtful},
-        )
+        return tables.write_frame(histories, path, metrics | {name: F.sum(name) for name in removed}, without=removed)
 
 
 def _is_at_hand(workspace: Workspace, stored: Stored, path: str) -> bool:
@@ -119,12 +165,18 @@ def _schema(user_type: pa.DataType, item_type: pa.DataType) -> pa.Schema:
     )
 
 
-def _drop_rare_items(pairs: DataFrame, least: int) -> DataFrame:
+def _drop_rare_items(pairs: DataFrame, least: int, rules: Feedback) -> DataFrame:
     if least == 1:
         return pairs
-    liked = pairs.where("liked").groupBy("item").agg(F.count_distinct("user").alias("users"))
-    marked = pairs.join(liked, "item", "left")
-    return marked.withColumn("liked", F.col("liked") & F.coalesce(F.col("users") >= least, F.lit(False)))
+    if rules.is_plain:
+        pairs = pairs.groupBy("user", "item", "outcome", "weight").agg(
+            *(F.max(name).alias(name) for name in ("recent", "segment"))
+        )
+    is_liked = F.col("outcome") == int(Outcome.LIKED)
+    marked = pairs.join(pairs.where(is_liked).groupBy("item").agg(F.count("*").alias("users")), "item", "left")
+    return marked.withColumn(
+        "outcome", F.when(is_liked & (F.col("users") < least), int(Outcome.RARE_ITEM)).otherwise(F.col("outcome"))
+    )
 
 
 def _group(pairs: DataFrame, log: Log, all_liked: bool) -> DataFrame:
@@ -133,7 +185,8 @@ def _group(pairs: DataFrame, log: Log, all_liked: bool) -> DataFrame:
         held = F.array_distinct(F.collect_list(F.when(condition, F.col("item"))))
         return held if can_hold else F.array().cast(ArrayType(pairs.schema["item"].dataType))
 
-    liked, disliked = F.col("liked"), F.col("disliked")
+    outcome = F.col("outcome")
+    liked, disliked = outcome == int(Outcome.LIKED), outcome.isin(int(Outcome.LOW_RATING), int(Outcome.TAKEN_BACK))
     weights = F.array().cast("array<float>") if all_liked else F.collect_list(F.when(liked, F.col("weight")))
     return pairs.groupBy("user").agg(
         items_where(liked, True).alias("items"),
@@ -142,6 +195,7 @@ def _group(pairs: DataFrame, log: Log, all_liked: bool) -> DataFrame:
         items_where(disliked, not all_liked).alias("excluded"),
         items_where(liked & F.col("recent"), log.has("timestamp") or log.has("segment")).alias("recent"),
         (F.max("segment")["name"] if log.has("segment") else F.lit(None).cast("string")).alias("segment"),
+        *(F.count_if(outcome == int(removed)).alias(removed.name) for removed in _REMOVED if not all_liked),
     )
 
 
@@ -163,10 +217,7 @@ def _cap(histories: DataFrame, settings: HistorySettings) -> DataFrame:
         sampled_first("items"),
         counted.alias("counted"),
         sampled_first("weights"),
-        "seen",
-        "excluded",
-        "recent",
-        "segment",
+        *histories.drop("user", "items", "counted", "weights").columns,
     )
 
 

@@ -20,10 +20,10 @@ import pyarrow.parquet as pq
 import scipy.sparse as sp
 
 from recsys_spark.engine.block.counting import even_bounds
-from recsys_spark.engine.block.jit import kernel
 from recsys_spark.engine.block.tasks import call_each, pick, write_part
 from recsys_spark.engine.workspace import Workspace
 from recsys_spark.histories.settings import HistorySettings
+from recsys_spark.jit import kernel
 from recsys_spark.storage import tables
 from recsys_spark.storage.scratch import scratch_path
 

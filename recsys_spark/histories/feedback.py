@@ -1,128 +1,219 @@
-"""Judging each pair of a user and an item: is it interest, how strong, and how recent?"""
+"""Whether a user's events on an item amount to interest.
 
+The rules are written once, over an array namespace `xp`, for numpy arrays and for Spark columns. Each event gives a few
+numbers, these are summed or maximised over the pair, and the totals give the pair's outcome.
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import reduce
-from operator import or_
+from datetime import timedelta
+from enum import IntEnum
+from typing import Any
 
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
-
-from recsys_spark.errors import InputError
-from recsys_spark.histories.log import Log, instant
+from recsys_spark.errors import InputError, setting_line
+from recsys_spark.histories.log import Log
+from recsys_spark.histories.ratings import least_rating
 from recsys_spark.histories.settings import FeedbackSettings, HistorySettings
+from recsys_spark.inputs.columns import plain
+from recsys_spark.inputs.event_types import Kind, kind_of
+from recsys_spark.times import DAY, to_micros
 
-_MICROS_PER_DAY = 86_400e6
-# (top of the scale, least rating outside its lower half)
-_SCALES = ((1, 0.5), (5, 2.75), (10, 5.5), (20, 10), (100, 50))
+# The time of something that did not happen, and that of an event which has none.
+NEVER, NO_TIME = -(2**62), 1 - 2**62
+# The numbers that are summed over a pair. Of the others, the largest is taken.
+SUMMED = ("bought", "in_cart")
+_ALL_OF_IT = 1e18
+_MOST_TYPES_SHOWN = 12
+
+
+class Outcome(IntEnum):
+    LIKED = 0
+    LOW_RATING = 1
+    TAKEN_BACK = 2
+    TOO_OLD = 3
+    RARE_ITEM = 4
 
 
 @dataclass(frozen=True)
-class Judged:
-    """`pairs` has `user`, `item`, `liked`, `disliked`, `weight`, `recent` and `segment`, a struct with its time.
+class Feedback:
+    """The settings, resolved for one log. Times are in microseconds."""
 
-    Where no rule needs a pair's events together, `is_plain` is set: its rows are left unmerged, and all are liked.
-    """
+    kinds: Mapping[str, Kind]
+    untyped: Kind
+    weights: Mapping[str, float]  # Empty if all are 1.
+    least_rating: float | None
+    unrated: tuple[float, ...]
+    subtracts_returns: bool
+    window_start: int | None
+    recent_since: int | None
+    cutoff: int
+    half_life: float | None
+    notes: tuple[str, ...]
 
-    pairs: DataFrame
-    is_plain: bool
-    rules: list[str]
-
-
-def judge(log: Log, feedback: FeedbackSettings, history: HistorySettings, partitions: int) -> Judged:
-    events, rules = log.events, []
-    time = F.col("timestamp") if log.has("timestamp") else F.lit(None).cast("timestamp")
-    if feedback.events and not log.has("event"):
-        raise InputError("feedback.events needs event types, and the log has none. Name the column in input.event.")
-
-    if not isinstance(feedback.min_rating, str) and not log.has("rating"):
-        raise InputError("feedback.min_rating needs ratings, and the log has none. Name the column in input.rating.")
-
-    takes_back = F.lit(False)
-    if log.has("event"):
-        negative = {name.strip().lower() for name in feedback.negative_events} - set(feedback.events)
-        takes_back = F.coalesce(F.col("event").isin(sorted(negative)), F.lit(False))
-    is_return = F.lit(False)
-    if log.has("quantity") and feedback.subtract_returns:
-        is_return = F.coalesce(F.col("quantity") < 0, F.lit(False))
-    is_negative = takes_back | is_return
-    if feedback.events:
-        events = events.where(F.col("event").isin(list(feedback.events)) | is_negative)
-        rules.append(f"only these events count: {', '.join(feedback.events)}")
-
-    counts = ~is_negative
-    if history.window_days:
-        counts &= log.within(history.window_days, "history.window_days")
-        rules.append(f"only the last {history.window_days:g} days count")
-    recent = counts & log.is_recent(history.recent_days)
-    weight = _weight(log, feedback, history)
-    segment = F.lit(None)
-    if log.has("segment"):
-        segment = F.when(F.col("segment").isNotNull(), F.struct(time.alias("time"), F.col("segment").alias("name")))
-
-    dislikes = []
-    if log.has("rating") and (least := least_rating(log, feedback)) is not None:
-        latest = F.max(F.when(F.col("rating").isNotNull(), F.struct(time.alias("time"), "rating")))["rating"]
-        dislikes.append(latest < least)
-        rules.append(f"an item whose latest rating is below {least:g} does not count")
-    if log.has("event") or (log.has("quantity") and feedback.subtract_returns):
-        dislikes.append(_taken_back(log, time, is_negative))
-        rules.append("an item that was returned in full, or otherwise taken back, does not count")
-
-    if not (dislikes or history.window_days or weight is not None):
-        by_user = events.withColumns({"recent": recent, "segment": segment}).repartition(partitions, "user")
-        plain = {"liked": F.lit(True), "disliked": F.lit(False), "weight": F.lit(None).cast("float")}
-        return Judged(by_user.withColumns(plain), True, rules)
-
-    disliked = F.coalesce(reduce(or_, dislikes, F.lit(False)), F.lit(False))
-    pairs = (
-        events.repartition(partitions, "user")
-        .groupBy("user", "item")
-        .agg(
-            (F.max(counts) & ~disliked).alias("liked"),
-            disliked.alias("disliked"),
-            (F.lit(None) if weight is None else F.max(F.when(counts, weight))).cast("float").alias("weight"),
-            F.max(recent).alias("recent"),
-            (F.max(segment) if log.has("segment") else segment).alias("segment"),
+    @staticmethod
+    def of(log: Log, feedback: FeedbackSettings, history: HistorySettings) -> "Feedback":
+        _refuse_without_column(log, feedback)
+        kinds = _kinds(log.event_types if log.has("event") else {}, feedback)
+        chosen = {plain(name): weight for name, weight in feedback.events.items()}
+        weights = {name: chosen.get(plain(name), 1.0) for name in kinds} if set(chosen.values()) - {0.0, 1.0} else {}
+        least = least_rating(log.ratings, feedback) if log.has("rating") else None
+        subtracts = feedback.subtract_returns and (log.has("quantity") or log.has("refunded"))
+        window, since = history.window_days, log.recent_since(history.recent_days)
+        start = log.cutoff("history.window_days") - timedelta(days=window) if window else None
+        taking_back = [name for name, kind in kinds.items() if kind.takes_back]
+        notes = {
+            f"only these events count: {_some([name for name in chosen if chosen[name]])}": feedback.events,
+            f"only the last {window or 0:g} days count": window,
+            f"an item whose latest rating is below {least or 0:g} does not count": least is not None,
+            "an item that was returned in full does not count": subtracts,
+            f"these events take interest back: {_some(taking_back)}": taking_back,
+        }
+        return Feedback(
+            kinds=kinds,
+            untyped=Kind.IGNORED if feedback.events else Kind.PURCHASE,
+            weights=weights,
+            least_rating=least,
+            unrated=feedback.unrated or (),
+            subtracts_returns=subtracts,
+            window_start=to_micros(start) if start else None,
+            recent_since=to_micros(since) if since else None,
+            cutoff=to_micros(log.cutoff("history.half_life_days")) if history.half_life_days else 0,
+            half_life=history.half_life_days and history.half_life_days * DAY,
+            notes=tuple(note for note, applies in notes.items() if applies),
         )
-    )
-    return Judged(pairs, False, rules)
+
+    @property
+    def is_weighted(self) -> bool:
+        return bool(self.weights or self.half_life)
+
+    @property
+    def takes_back(self) -> bool:
+        return self.subtracts_returns or any(kind.takes_back for kind in self.kinds.values())
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether every event is interest, of weight 1."""
+        ignores = Kind.IGNORED in (self.untyped, *self.kinds.values())
+        has_limits = self.least_rating is not None or self.window_start is not None
+        return not (self.takes_back or self.is_weighted or ignores or has_limits)
+
+    def kind(self, xp: Any, event: Any) -> Any:
+        """`event` has `kind` by its type, and `quantity` and `refunded`, which are 0 where they are missing."""
+        if not self.subtracts_returns:
+            return event.kind
+        is_returned = (event.quantity < 0) | ((event.refunded > 0) & (event.refunded >= event.quantity))
+        return xp.where(is_returned & (event.kind < int(Kind.REMOVAL)), int(Kind.REFUND), event.kind)
+
+    def numbers(self, xp: Any, event: Any) -> dict[str, Any]:
+        """What an event adds to its pair. It also has `time`, `weight`, `rating`, `is_rated` and `has_quantity`."""
+        kind, time = event.kind, event.time
+
+        def when(condition: Any) -> Any:
+            return xp.where(condition, time, NEVER)
+
+        def is_a(*kinds: Kind) -> Any:
+            """The kinds must be consecutive."""
+            return (kind >= int(kinds[0])) & (kind <= int(kinds[-1]))
+
+        counts = kind < int(Kind.REMOVAL)
+        if self.window_start is not None:
+            counts = counts & ((time >= self.window_start) | (time == NO_TIME))
+        numbers = {"last": when(counts)}
+        if self.is_weighted:
+            age = xp.where(time == NO_TIME, 0, xp.maximum(self.cutoff - time, 0))
+            weight = event.weight * xp.power(0.5, age / self.half_life) if self.half_life else event.weight
+            numbers["weight"] = xp.where(counts, weight, 0.0)
+        if self.least_rating is not None:
+            numbers["rated_well"] = when(event.is_rated & (event.rating >= self.least_rating))
+            numbers["rated_badly"] = when(event.is_rated & (event.rating < self.least_rating))
+        if not self.takes_back:
+            return numbers
+
+        net = event.quantity - event.refunded if self.subtracts_returns else event.quantity
+        undone = xp.where(event.has_quantity, -xp.abs(net), -_ALL_OF_IT)
+        # A view or a checkout step can carry a quantity too, and buys nothing.
+        names_purchases = Kind.PURCHASE in self.kinds.values()
+        buys = is_a(Kind.PURCHASE) if names_purchases else is_a(Kind.OTHER, Kind.PURCHASE)
+        numbers["bought"] = xp.where(is_a(Kind.REFUND), undone, xp.where(buys, net, 0.0))
+        numbers["refunded"] = when(is_a(Kind.REFUND))
+        numbers["bought_last"] = when(buys & ((net > 0) | ~event.has_quantity))
+        if Kind.REMOVAL in self.kinds.values():
+            numbers["in_cart"] = xp.where(is_a(Kind.REMOVAL), undone, xp.where(is_a(Kind.ADD), net, 0.0))
+            numbers["removed"], numbers["purchased"] = when(is_a(Kind.REMOVAL)), when(is_a(Kind.PURCHASE))
+        if {Kind.REMOVAL, Kind.DISLIKE} & set(self.kinds.values()):
+            numbers["disliked"], numbers["chosen"] = when(is_a(Kind.DISLIKE)), when(is_a(Kind.ADD, Kind.PURCHASE))
+        return numbers
+
+    def outcome(self, xp: Any, pair: Mapping[str, Any]) -> Any:
+        """From the totals of `numbers`. What was chosen again afterwards is not taken back; with a tie, it is."""
+
+        def stands(name: str, against: str) -> Any:
+            return (pair[name] > NEVER) & (pair[name] >= pair[against])
+
+        outcome = xp.where(pair["last"] > NEVER, int(Outcome.LIKED), int(Outcome.TOO_OLD))
+        if self.takes_back:
+            taken_back = stands("refunded", "bought_last") & (pair["bought"] <= 1e-9)
+            if "removed" in pair:
+                # Shops empty the cart at checkout, which undoes no purchase.
+                is_removed = stands("removed", "chosen") & (pair["in_cart"] <= 1e-9) & (pair["purchased"] == NEVER)
+                taken_back = taken_back | is_removed
+            if "disliked" in pair:
+                taken_back = taken_back | stands("disliked", "chosen")
+            outcome = xp.where(taken_back, int(Outcome.TAKEN_BACK), outcome)
+        if self.least_rating is not None:
+            outcome = xp.where(pair["rated_badly"] > pair["rated_well"], int(Outcome.LOW_RATING), outcome)
+        return outcome
+
+    def is_recent(self, last: Any) -> Any:
+        """From the total `last`. An event with no time is always recent."""
+        return (last == NO_TIME) | (last >= (NO_TIME if self.recent_since is None else self.recent_since))
 
 
-def _weight(log: Log, feedback: FeedbackSettings, history: HistorySettings) -> Column | None:
-    weight = None
-    if set(feedback.events.values()) - {1.0}:
-        weight = F.create_map(*[F.lit(part) for pair in feedback.events.items() for part in pair])[F.col("event")]
-    if history.half_life_days:
-        age = F.unix_micros(instant(log.cutoff("history.half_life_days"))) - F.unix_micros("timestamp")
-        decay = F.pow(0.5, F.coalesce(age, F.lit(0)) / (history.half_life_days * _MICROS_PER_DAY))
-        weight = decay if weight is None else weight * decay
-    return weight
+def check_event_names(types: Mapping[str, int], feedback: FeedbackSettings) -> None:
+    """Stop if the settings name a type that the log lacks, and ignore one that it has: one may be the other."""
+    spelt, kinds = {plain(name) for name in types}, _kinds(types, feedback)
+    lacking = [name for name, weight in feedback.events.items() if weight and plain(name) not in spelt]
+    named = {plain(name) for name in feedback.events}
+    left_out = [
+        name for name in sorted(types, key=lambda name: -types[name]) if not kinds[name] and plain(name) not in named
+    ]
+    if lacking and left_out:
+        mended = {name: weight for name, weight in feedback.events.items() if name not in lacking}
+        for name in left_out[:_MOST_TYPES_SHOWN]:
+            alike = [other for other in lacking if kind_of(other) == kind_of(name) or len(left_out) == 1]
+            mended[name] = feedback.events[alike[0]] if alike else 0
+        raise InputError(
+            f"feedback.events names {_some(lacking)}, which the log lacks, and leaves out "
+            f"{_some([f'{name} ({types[name]:,} rows)' for name in left_out])}. Give each of the log's types a weight, "
+            f"with 0 for those to ignore:{setting_line('feedback.events', mended)}"
+        )
 
 
-def _taken_back(log: Log, time: Column, is_negative: Column) -> Column:
-    """Nothing is left of what was bought, and it was not bought again afterwards.
+def _kinds(types: Mapping[str, int], feedback: FeedbackSettings) -> dict[str, Kind]:
+    chosen = {plain(name): weight for name, weight in feedback.events.items()}
 
-    The second test matters when a log starts with the return of an earlier purchase.
-    """
-    quantity = F.col("quantity") if log.has("quantity") else F.lit(None).cast("double")
-    left = F.sum(F.when(is_negative, -F.coalesce(F.abs(quantity), F.lit(float("inf")))).otherwise(quantity))
-    is_positive = ~is_negative & F.coalesce(quantity > 0, F.lit(not log.has("quantity")))
-    came_back = F.max(F.when(is_positive, time)) > F.max(F.when(is_negative, time))
-    return F.max(is_negative) & (left <= 1e-9) & ~F.coalesce(came_back, F.lit(False))
+    def kind(name: str) -> Kind:
+        usual = kind_of(name)
+        if plain(name) in chosen:
+            return Kind.IGNORED if not chosen[plain(name)] else Kind.OTHER if usual.takes_back else usual
+        if feedback.negative_events is None and usual.takes_back:
+            return usual
+        if plain(name) in map(plain, feedback.negative_events or ()):
+            return usual if usual.takes_back else Kind.REFUND
+        return Kind.IGNORED if chosen else Kind.OTHER if usual.takes_back else usual
+
+    return {name: kind(name) for name in sorted(types)}
 
 
-def least_rating(log: Log, feedback: FeedbackSettings) -> float | None:
-    if feedback.min_rating != "auto":
-        return None if feedback.min_rating == "none" else feedback.min_rating
-    lowest, highest = log.events.agg(F.min("rating"), F.max("rating")).collect()[0]
-    if lowest == highest:
-        return None
-    if lowest < 0:
-        return 0.0
-    for top, middle in _SCALES:
-        if highest <= top:
-            return middle
-    raise InputError(
-        f"Ratings run from {lowest:g} to {highest:g}, which is no known scale. "
-        'Set feedback.min_rating to a number, or to "none".'
-    )
+def _refuse_without_column(log: Log, feedback: FeedbackSettings) -> None:
+    needs = {
+        "events": (feedback.events, "event"),
+        "min_rating": (not isinstance(feedback.min_rating, str), "rating"),
+    }
+    for name, (is_set, role) in needs.items():
+        if is_set and not log.has(role):
+            raise InputError(f"feedback.{name} needs the {role} column, and the log has none. Name it in input.{role}.")
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:_MOST_TYPES_SHOWN]) + (" and more" if len(names) > _MOST_TYPES_SHOWN else "")

@@ -1,16 +1,17 @@
 """A log of events, and the facts about it that rules depend on."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta, timezone
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from recsys_spark.errors import InputError
+from recsys_spark.inputs.profile import Profile, profile_of
+from recsys_spark.times import from_micros, to_micros
 
-OPTIONAL_COLUMNS = ("timestamp", "rating", "quantity", "event", "basket", "segment")
-_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
-_CLOCK_SLACK = timedelta(days=2)
+_LONG_AGO = datetime(1901, 1, 1, tzinfo=timezone.utc)
 
 
 @dataclass(frozen=True)
@@ -24,32 +25,68 @@ class Stored:
 
 @dataclass(frozen=True)
 class Log:
-    """`events` has `user`, `item`, and only those optional columns that hold something. None is at or after `as_of`."""
+    """`events` has `user`, `item`, and only those optional columns that hold something. None is at or after `as_of`.
+
+    `newest` passes over stray dates. `ratings` and the keys of `event_types` are those of the whole log, so that a
+    part of it is read by the same rules. `repeated` counts the rows that overlapping files hold twice.
+    """
 
     events: DataFrame
     rows: int
     newest: datetime | None
     as_of: datetime | None = None
     stored: Stored | None = None
+    ratings: Mapping[float, int] = field(default_factory=dict)
+    event_types: Mapping[str, int] = field(default_factory=dict)
+    latest: datetime | None = None  # Of all the events, strays too.
+    future_from: datetime | None = None
+    repeated: int = 0
 
     @staticmethod
-    def measure(events: DataFrame, as_of: datetime | None = None) -> "Log":
-        """Costs one pass over the events."""
-        offered = [name for name in OPTIONAL_COLUMNS if name in events.columns]
-        if as_of and "timestamp" in offered:
-            events = events.where(F.col("timestamp").isNull() | (F.col("timestamp") < instant(as_of)))
-        newest = F.unix_micros(F.max("timestamp")) if "timestamp" in offered else F.lit(None)
-        rows, micros, *filled = events.agg(F.count("*"), newest, *map(F.count, offered)).collect()[0]
-        in_use = [name for name, count in zip(offered, filled, strict=True) if count]
-        latest = None if micros is None else _EPOCH + timedelta(microseconds=micros)
-        return Log(events.select("user", "item", *in_use), rows, latest, as_of)
+    def of(events: DataFrame, profile: Profile | None = None) -> "Log":
+        """Without the events' `profile`, this costs a pass over them."""
+        profile = profile or profile_of(events)
+        whole = profile.whole
+        return Log(
+            events.select("user", "item", *(name for name in profile.filled if name in events.columns)),
+            whole.kept,
+            profile.end() if "timestamp" in events.columns else None,
+            ratings=profile.ratings,
+            event_types=profile.events,
+            latest=None if whole.newest is None else from_micros(whole.newest),
+            future_from=profile.future_from(),
+        )
 
     def until(self, as_of: datetime | None) -> "Log":
-        """The half-open interval that ends at `as_of`."""
-        if not (as_of and self.newest and self.newest >= as_of):
+        """The half-open interval that ends at `as_of`. With none, events dated in the future are taken to be old."""
+        if as_of is None:
+            if not (self.future_from and self.has("timestamp")):
+                return self
+            time = F.when(F.col("timestamp") >= instant(self.future_from), instant(_LONG_AGO)).otherwise(
+                F.col("timestamp")
+            )
+            return replace(self, events=self.events.withColumn("timestamp", time), future_from=None)
+        latest = self.latest or self.newest
+        if not (latest and self.has("timestamp")):
+            raise InputError(
+                "A cut-off (--as-of) needs times, and the log has none. Name the column in input.timestamp."
+            )
+        if latest < as_of:
             return replace(self, as_of=as_of)
-        cut, stored = Log.measure(self.events, as_of), self.as_stored()
-        return replace(cut, stored=stored and Stored(cut.events, stored.folders, as_of))
+        events, stored = (
+            self.events.where(F.col("timestamp").isNull() | (F.col("timestamp") < instant(as_of))),
+            self.as_stored(),
+        )
+        cut = Log.of(events)
+        return replace(
+            cut,
+            events=events,
+            as_of=as_of,
+            stored=stored and Stored(events, stored.folders, as_of),
+            ratings=self.ratings,
+            event_types=dict.fromkeys(self.event_types, 0) | dict(cut.event_types),
+            repeated=self.repeated,
+        )
 
     def as_stored(self) -> Stored | None:
         """Where the events lie, unless they have been changed since they were read."""
@@ -61,32 +98,17 @@ class Log:
     def cutoff(self, needed_by: str) -> datetime:
         if not self.newest:
             raise InputError(f"{needed_by} needs timestamps, and the log has none. Name the column in input.timestamp.")
-        if not self.as_of and self.newest > datetime.now(timezone.utc) + _CLOCK_SLACK:
-            raise InputError(
-                f"{needed_by} would count back from the newest event, which is in the future, at "
-                f"{self.newest:%Y-%m-%d %H:%M}. Give the cut-off with --as-of."
-            )
         return self.as_of or self.newest
 
     def within(self, days: float, needed_by: str) -> Column:
         """Whether an event lies in the last `days` before the cut-off. Events with no time always do."""
-        return _since(self.cutoff(needed_by) - timedelta(days=days))
+        start = self.cutoff(needed_by) - timedelta(days=days)
+        return F.col("timestamp").isNull() | (F.col("timestamp") >= instant(start))
 
     def recent_since(self, days: float) -> datetime | None:
-        """One event with a wrong year must not make all the others old."""
-        latest = self.newest and min(self.as_of or self.newest, datetime.now(timezone.utc) + _CLOCK_SLACK)
-        return latest and latest - timedelta(days=days)
-
-    def is_recent(self, days: float) -> Column:
-        """Like `within`, but for any log."""
-        start = self.recent_since(days)
-        return _since(start) if start else F.lit(True)
-
-
-def _since(start: datetime) -> Column:
-    return F.col("timestamp").isNull() | (F.col("timestamp") >= instant(start))
+        return self.newest and (self.as_of or self.newest) - timedelta(days=days)
 
 
 def instant(moment: datetime) -> Column:
     """A literal that no time zone setting can move."""
-    return F.timestamp_micros(F.lit((moment - _EPOCH) // timedelta(microseconds=1)))
+    return F.timestamp_micros(F.lit(to_micros(moment)))

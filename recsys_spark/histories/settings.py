@@ -11,14 +11,25 @@ class FeedbackSettings(Section):
     min_rating: float | Literal["auto", "none"] = Field(
         "auto", description="The least latest rating that counts. `auto`: the upper half of the scale. `none`: any."
     )
+    unrated: tuple[float, ...] | None = Field(
+        None, description="Ratings that stand for no rating, such as `[0]`. Unset: the run stops if 0 or −1 seems to."
+    )
     subtract_returns: bool = Field(True, description="A purchase that was returned in full does not count.")
-    events: dict[str, Annotated[float, Field(gt=0, le=1e6)]] = Field(
-        {}, description="The event types to keep, each with its weight in the history. Empty: all, with weight 1."
+    events: dict[str, Annotated[float, Field(ge=0, le=1e6)]] = Field(
+        {},
+        description="The event types to keep, each with its weight in the history; 0 ignores one. Empty: all, with "
+        "weight 1.",
     )
-    negative_events: tuple[str, ...] = Field(
-        ("return", "returned", "refund", "refunded", "dislike", "thumbs_down"),
-        description="Event types that take interest back.",
+    negative_events: tuple[str, ...] | None = Field(
+        None,
+        description="Event types that take interest back. Unset: those whose names speak of a refund, a return, a "
+        "cancellation, a removal or a dislike.",
     )
+
+    @field_validator("unrated", "negative_events", mode="before")
+    @classmethod
+    def _take_one_for_several(cls, value: object) -> object:
+        return (value,) if isinstance(value, str | int | float) else value
 
     @field_validator("events", mode="before")
     @classmethod

@@ -1,7 +1,7 @@
 """Where a table's columns are, and how its text is written."""
 
 import codecs
-from typing import Literal
+from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator
@@ -9,6 +9,11 @@ from pydantic import Field, field_validator
 from recsys_spark.section import Section
 
 IdType = Literal["auto", "integer", "text"]
+_Name = Annotated[str, Field(min_length=1)]
+# One column, or several of which the first with a value counts.
+Names = _Name | Annotated[tuple[_Name, ...], Field(min_length=1)]
+OptionalRole = Literal["timestamp", "rating", "quantity", "refunded", "event", "basket", "segment"]
+_FOUND = 'Unset: found from the header. `""`: none.'
 
 
 class TextFormat(Section):
@@ -17,6 +22,11 @@ class TextFormat(Section):
     )
     separator: str | None = Field(
         None, description="Between the cells of a text file. Unset: a comma, semicolon, tab, `|` or `::`, as found."
+    )
+    quoting: Literal["double", "backslash", "none"] | None = Field(
+        None,
+        description='A quote inside a quoted cell is `double` (`""`) or has a `backslash`; with `none`, no cell is '
+        "quoted. Unset: `double`, and a cell that seems to swallow rows stops the run.",
     )
     encoding: str = Field("utf-8", description="Of text files, such as `latin-1`, `windows-1252` or `utf-16`.")
     columns: tuple[str, ...] = Field((), description="The names of all the columns, for text files with no header.")
@@ -39,23 +49,40 @@ class TextFormat(Section):
 
 
 class InputSettings(TextFormat):
-    user: str | None = Field(None, min_length=1, description="The column of user ids. Unset: found from the header.")
-    item: str | None = Field(None, min_length=1, description="The column of item ids. Unset: found from the header.")
-    timestamp: str | None = Field(None, description='The column of times. Unset: found from the header. `""`: none.')
-    rating: str | None = Field(None, description='The column of ratings. Unset: found from the header. `""`: none.')
-    quantity: str | None = Field(
-        None, description='The column of quantities, negative for returns. Unset: found from the header. `""`: none.'
+    select: str | None = Field(
+        None, min_length=1, description="A SQL query over the view `input`, run before columns are chosen."
     )
-    event: str | None = Field(None, description='The column of event types. Unset: found from the header. `""`: none.')
-    basket: str | None = Field(None, description="The column of basket or order ids. Read only when named.")
-    segment: str | None = Field(None, description="The column of user segments. Read only when named.")
+    tables: dict[Annotated[str, Field(pattern=r"^[A-Za-z]\w*$")], str] = Field(
+        {}, description="Further views for `select`: each name with a file, a folder or `table:NAME`."
+    )
+    user: Names | None = Field(None, description="The column of user ids. Unset: found from the header.")
+    item: Names | None = Field(None, description="The column of item ids. Unset: found from the header.")
+    timestamp: Names | Literal[""] | None = Field(None, description=f"The column of times. {_FOUND}")
+    rating: Names | Literal[""] | None = Field(None, description=f"The column of ratings. {_FOUND}")
+    quantity: Names | Literal[""] | None = Field(
+        None, description=f"The column of quantities, negative for returns. {_FOUND}"
+    )
+    refunded: Names | Literal[""] | None = Field(
+        None, description=f"The columns of refunded or cancelled quantities, which are all subtracted. {_FOUND}"
+    )
+    event: Names | Literal[""] | None = Field(None, description=f"The column of event types. {_FOUND}")
+    basket: Names | Literal[""] | None = Field(
+        None, description="The column of basket or order ids. Read only when named."
+    )
+    segment: Names | Literal[""] | None = Field(None, description="The column of user segments. Read only when named.")
+    optional: tuple[OptionalRole, ...] = Field(
+        (), description="The roles, such as `quantity`, for which some files have no column."
+    )
     user_type: IdType = Field(
-        "auto", description="`integer` reads `17850.0` as 17850. `auto` keeps the input's type; CSV ids are text."
+        "auto",
+        description="`integer` reads `17850.0` as 17850. `auto` keeps the type of the first input; CSV ids are text.",
     )
     item_type: IdType = Field("auto", description="As `user_type`, for items.")
     placeholder_users: tuple[str, ...] = Field(
         (), description="Ids that stand for nobody, such as `guest` or `0`. Their rows are skipped and counted."
     )
+    placeholder_items: tuple[str, ...] = Field((), description="As `placeholder_users`, for items.")
+    real_ids: tuple[str, ...] = Field((), description="Ids that look like placeholders, such as `NA`, and are not.")
     timestamp_format: str | None = Field(
         None,
         min_length=1,
@@ -66,6 +93,11 @@ class InputSettings(TextFormat):
     filter: str | None = Field(None, description="A SQL condition on the input's columns. Other rows are skipped.")
     max_malformed_share: float = Field(
         0.01, ge=0, le=1, description="The run stops when a larger share of the rows is malformed."
+    )
+    on_change: Literal["auto", "keep", "replace"] = Field(
+        "auto",
+        description="Whether stored rows stay (`keep`) or go (`replace`) when their file or table loses them. `auto` "
+        "tells a correction from a rolling window, and stops if it cannot.",
     )
 
     @field_validator("time_zone")
@@ -78,3 +110,8 @@ class InputSettings(TextFormat):
         except (KeyError, ValueError, OSError):
             raise ValueError("must name a time zone, such as UTC, Europe/London or America/New_York") from None
         return zone
+
+    def names(self, role: str) -> tuple[str, ...] | None:
+        """The columns that were named for a role: none if it is switched off, and None if it is unset."""
+        given = getattr(self, role)
+        return tuple(filter(None, [given])) if isinstance(given, str) else given

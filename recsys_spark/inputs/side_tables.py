@@ -1,53 +1,85 @@
 """Tables beside the log: the catalogue, and lists of items, users and exclusions. Here a malformed row is an error."""
 
-from collections.abc import Mapping, Sequence
+import logging
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import AtomicType, DataType, IntegralType, NumericType, StringType
 
-from recsys_spark.errors import InputError
-from recsys_spark.inputs.columnar import column_named
-from recsys_spark.inputs.conditions import with_condition
-from recsys_spark.inputs.names import Wanted, made_unique, plain, position_of
-from recsys_spark.inputs.readers import charset_properties, planning_properties, read_tables
+from recsys_spark.errors import InputError, setting_line
+from recsys_spark.inputs.columns import ColumnFinder, made_unique, plain, position_of
+from recsys_spark.inputs.formats.registry import planning_properties, read_tables, refuse_unused_format, scan_properties
+from recsys_spark.inputs.ids import LONGEST_ID
+from recsys_spark.inputs.nesting import unnest_chosen
+from recsys_spark.inputs.parsing.values import as_id, as_text, canonical_text
 from recsys_spark.inputs.settings import TextFormat
-from recsys_spark.inputs.sources import Source, find_sources
-from recsys_spark.inputs.table import FAULT, SOURCE, Table, cell, reading
-from recsys_spark.inputs.values import as_id, as_text
+from recsys_spark.inputs.sources import MARKER, Source, list_input
+from recsys_spark.inputs.table import FAULT, SOURCE, Reader, Table, column_named, reading
 from recsys_spark.session import sql_properties
 
-__all__ = ["find_column", "match_id_type", "read_side_table", "with_condition"]
+log = logging.getLogger(__name__)
 
 
 def read_side_table(
-    spark: SparkSession, path: str, text_format: TextFormat, roles: Mapping[str, str | None], setting: str
+    spark: SparkSession,
+    new_path: Callable[[], str],
+    path: str,
+    text_format: TextFormat,
+    roles: Mapping[str, str | None],
+    setting: str,
 ) -> DataFrame:
     """The table at `path`, with the columns of `roles` first, as `item` and `user`, and the others by their names."""
-    sources = find_sources(path, text_format)
-    wanted = Wanted({role: name or None for role, name in roles.items()}, setting, is_log=False)
+    listing = list_input(path, text_format)
+    for skipped, why in listing.passed_over.items():
+        if why != MARKER:
+            log.warning("%s: passed over %s, as %s", setting, skipped, why)
+    sources = listing.sources
+    finder = ColumnFinder({role: (name,) if name else None for role, name in roles.items()}, setting, is_log=False)
+    if roles:
+        refuse_unused_format(sources, text_format, setting)
     with sql_properties(spark, planning_properties(sources, text_format, "UTC")):
-        tables = read_tables(spark, sources, text_format, wanted)
+        tables = read_tables(Reader(spark, new_path, text_format, finder), sources)
         if not tables:
             return spark.range(0).select(*(F.lit(None).cast("string").alias(role) for role in roles))
-        spellings: dict[str, str] = {}
-        frame = _union([_named(table, wanted, spellings) for table in tables])
-        properties = charset_properties(text_format) | {k: v for table in tables for k, v in table.properties.items()}
+        frame, properties = by_name(tables, finder), scan_properties(tables, text_format)
         with sql_properties(spark, properties), reading(path):
-            _refuse_malformed(frame, sources, setting)
+            _refuse_malformed(frame, sources, setting, "item" in roles)
             frame = frame.drop(SOURCE, FAULT)
             # The caller's session may lack the properties that an old charset or a nanosecond column needs.
             return frame.localCheckpoint() if any(".legacy." in key for key in properties) else frame
 
 
-def match_id_type(frame: DataFrame, column: str, data_type: DataType) -> DataFrame:
-    """`frame` with the ids in `column` as `data_type`, and null where an id cannot be of that type."""
-    kind = frame.schema[column].dataType
-    if kind == data_type:
-        return frame
-    ids = as_id(column_named(column), kind, "integer" if isinstance(data_type, IntegralType) else "text")
-    return frame.withColumn(column, ids.try_cast(data_type))
+def by_name(tables: Sequence[Table], finder: ColumnFinder) -> DataFrame:
+    """All the tables as one frame of SOURCE, FAULT, the ids that `finder` asks for, and the other columns by name."""
+    spellings: dict[str, str] = {}
+    frames = [_named(table, finder, spellings) for table in tables]
+    # A column that is text in one file is text in all.
+    text = {field.name for frame in frames for field in frame.schema if isinstance(field.dataType, StringType)}
+    alike = [
+        frame.withColumns({name: column_named(name).cast("string") for name in text.intersection(frame.columns)})
+        for frame in frames
+    ]
+    with reading(tables[0].path):
+        return reduce(lambda above, below: above.unionByName(below, allowMissingColumns=True), alike)
+
+
+def match_ids(given: DataFrame, column: str, known: DataFrame) -> DataFrame:
+    """`given` with the ids in `column` as the first column of `known` writes them, and null where none could be."""
+    kind, wanted = given.schema[column].dataType, known.schema[0].dataType
+    if kind != wanted:
+        given = given.withColumn(column, _as_type(column, kind, wanted))
+    if wanted != StringType():
+        return given
+    spelt = known.select(F.col(known.columns[0]).alias("_known"))
+    if all(side.where(F.col(name).contains(".0")).isEmpty() for side, name in ((given, column), (spelt, "_known"))):
+        return given
+    forms = spelt.groupBy(canonical_text(F.col("_known")).alias("_form"))
+    sole = forms.agg(F.min("_known").alias("_known"), F.max("_known").alias("_other")).where("_known = _other")
+    matched = given.join(sole, canonical_text(F.col(column)) == F.col("_form"), "left")
+    return matched.withColumn(column, F.coalesce("_known", column)).drop("_known", "_other", "_form")
 
 
 def find_column(frame: DataFrame, name: str, setting: str) -> str:
@@ -55,46 +87,47 @@ def find_column(frame: DataFrame, name: str, setting: str) -> str:
     return frame.columns[position_of(name, frame.columns, setting)]
 
 
-def _named(table: Table, wanted: Wanted, spellings: dict[str, str]) -> DataFrame:
+def _as_type(column: str, kind: DataType, wanted: DataType) -> Column:
+    return as_id(F.col(column), kind, "integer" if isinstance(wanted, IntegralType) else "text").try_cast(wanted)
+
+
+def _named(table: Table, finder: ColumnFinder, spellings: dict[str, str]) -> DataFrame:
     """`spellings` gathers the names of earlier files, so that `Title` and `title` become one column."""
-    chosen = wanted.choose(table.names, table.path)
-    kinds = [field.dataType for field in table.frame.schema if field.name not in (SOURCE, FAULT)]
+    chosen = finder.choose(table.header, table.path)
+    table = unnest_chosen(table, chosen) if chosen else table
     columns, fault = [], F.col(FAULT)
-    for role, position in chosen.items():
-        kind, raw = kinds[position], F.col(cell(position))
-        if not isinstance(kind, AtomicType):
-            raise InputError(f"{table.path}: {table.names[position]!r} holds no ids. Check {wanted.key(role)}.")
-        cleaned = raw if isinstance(kind, NumericType) else as_text(raw, kind)
-        ids = as_id(cleaned, kind, "integer" if position in table.numbers else "auto")
-        fault = F.coalesce(fault, F.when(ids.isNull(), f"no {role} id, or a number that is not an exact integer"))
+    for role, (position,) in chosen.items():
+        field, raw = table.fields[position], table.column(position)
+        if not isinstance(field.kind, AtomicType):
+            raise InputError(f"{table.path}: {field.name!r} holds no ids. Check {finder.key(role)}.")
+        cleaned = raw if isinstance(field.kind, NumericType) else as_text(raw, field.kind)
+        ids = as_id(cleaned, field.kind, "integer" if field.is_json_number else "auto")
+        too_long = F.when(
+            F.octet_length(raw.cast("string")) > LONGEST_ID, f"an id of over {LONGEST_ID:,} bytes, the limit"
+        )
+        fault = F.coalesce(
+            fault, too_long, F.when(ids.isNull(), f"no {role} id, or a number that is not an exact integer")
+        )
         columns.append(ids.alias(role))
-    others = [n for n, name in enumerate(table.names) if name and n not in {*chosen.values(), *table.nested}]
+    others = [
+        n for n, field in enumerate(table.fields) if field.name and not field.steps and [n] not in chosen.values()
+    ]
     names = made_unique([table.names[position] for position in others], taken=list(chosen))
-    earlier = dict(spellings)
+    earlier, alike = dict(spellings), Counter(map(plain, names))
     for position, name in zip(others, names, strict=True):
-        column = F.col(cell(position))
-        if isinstance(kinds[position], StringType):
-            column = column.cast("double") if position in table.numbers else as_text(column, StringType())
-        is_alone = sum(plain(other) == plain(name) for other in names) == 1
+        field, column = table.fields[position], table.column(position)
+        if isinstance(field.kind, StringType) and not field.lists:
+            column = column.cast("double") if field.is_json_number else as_text(column, StringType())
         spellings.setdefault(plain(name), name)
-        columns.append(column.alias(earlier.get(plain(name), name) if is_alone else name))
+        columns.append(column.alias(earlier.get(plain(name), name) if alike[plain(name)] == 1 else name))
     return table.frame.select(SOURCE, fault.alias(FAULT), *columns)
 
 
-def _union(frames: list[DataFrame]) -> DataFrame:
-    """A column that is text in one file is text in all."""
-    text = {field.name for frame in frames for field in frame.schema if isinstance(field.dataType, StringType)}
-    alike = [
-        frame.withColumns({name: column_named(name).cast("string") for name in text.intersection(frame.columns)})
-        for frame in frames
-    ]
-    return reduce(lambda above, below: above.unionByName(below, allowMissingColumns=True), alike)
-
-
-def _refuse_malformed(frame: DataFrame, sources: Sequence[Source], setting: str) -> None:
-    ids = [role for role in ("user", "item") if role in frame.columns[2:4]]
-    faults = frame.where(F.col(FAULT).isNotNull()).select(SOURCE, FAULT, *ids[-1:]).take(1)
-    if faults:
-        source, fault, example = faults[0]
-        near = f" It is the row of {example!r}." if example is not None and ids[-1] == "item" else ""
-        raise InputError(f"{sources[source].path} ({setting}) has a malformed row: {fault}.{near}")
+def _refuse_malformed(frame: DataFrame, sources: Sequence[Source], setting: str, has_items: bool) -> None:
+    item = F.substring(F.col("item").cast("string"), 1, 80) if has_items else F.lit(None)
+    for source, fault, example in frame.where(F.col(FAULT).isNotNull()).select(SOURCE, FAULT, item).take(1):
+        near = f" It is the row of {example!r}." if example is not None else ""
+        quoting = ""
+        if setting == "items" and "cells" in fault:
+            quoting = f' If a quote inside a cell is written \\":{setting_line("items.quoting", "backslash")}'
+        raise InputError(f"{sources[source].path} ({setting}) has a malformed row: {fault}.{near}{quoting}")

@@ -15,6 +15,8 @@ from recsys_spark.section import Section
 if TYPE_CHECKING:
     from recsys_spark.models.training import Training
 
+# The table of a model whose `weights` also owe something to text: the part of them that comes from users.
+ALSO_BOUGHT = "also_bought"
 Neighbours = Annotated[
     Annotated[int, Field(ge=1)] | Literal["all"], Field(description="Pairs kept per item, or `all` for no pruning.")
 ]
@@ -35,6 +37,8 @@ class Model(Section):
 
     needs_text: ClassVar[bool] = False
     by_similar_users: ClassVar[bool] = False
+    # The settings that every model has, and that this one cannot act on.
+    idle_settings: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def fit(self, training: Training, folder: str) -> Background:

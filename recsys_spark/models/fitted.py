@@ -21,6 +21,9 @@ from recsys_spark.storage.version import FORMAT, refuse_newer
 if TYPE_CHECKING:
     from recsys_spark.models.training import Training
 
+# Beside a model that was saved from Python.
+SETTINGS_FILE = "settings.json"
+
 
 @dataclass(frozen=True)
 class Fitted:

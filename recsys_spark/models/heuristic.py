@@ -7,7 +7,7 @@ Fitting takes Σ h² steps over the histories, and keeps `neighbours` rows per i
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -55,6 +55,8 @@ class Popular(Model):
 
     name: Literal["popular"] = "popular"
     popularity_weight: PopularityWeight = 1.0
+
+    idle_settings: ClassVar[tuple[str, ...]] = ("neighbours",)
 
     def fit(self, training: Training, folder: str) -> Background:
         tables.write_arrow(WEIGHTS.empty_table(), f"{folder}/weights")

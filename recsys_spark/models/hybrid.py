@@ -16,6 +16,7 @@ import pyarrow as pa
 from pydantic import Field
 
 from recsys_spark.engine.shape import Background
+from recsys_spark.models.base import ALSO_BOUGHT
 from recsys_spark.models.multinomial import Multinomial
 from recsys_spark.models.text import TfIdf
 from recsys_spark.storage import tables
@@ -34,7 +35,7 @@ class Hybrid(Multinomial):
 
     def fit(self, training: Training, folder: str) -> Background:
         workspace, counts = training.workspace, training.counter.item_counts(self.history_damping)
-        pairs, text = workspace.temp_table(), workspace.temp_table()
+        pairs, text = f"{folder}/{ALSO_BOUGHT}", workspace.temp_table()
         content = TfIdf(neighbours=self.neighbours, history_damping=self.history_damping)
         content.write_tables(training, f"{folder}/vectors", text)
         training.counter.write_pairs(counts, self.formula(counts), pairs)

@@ -9,12 +9,12 @@ import pyarrow as pa
 from numpy import uint64
 
 from recsys_spark.engine.block.counting import even_bounds
-from recsys_spark.engine.block.jit import kernel, prefetch
 from recsys_spark.engine.block.tasks import Batches, run_tasks
 from recsys_spark.engine.counts import TIE_SPLITTER
 from recsys_spark.engine.shape import WEIGHTS
 from recsys_spark.engine.shipping import Shipment
 from recsys_spark.engine.workspace import Workspace
+from recsys_spark.jit import kernel, prefetch
 from recsys_spark.storage import tables
 
 _ITEMS_PER_BATCH = 4096

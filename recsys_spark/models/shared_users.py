@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys_spark.engine.block.jit import kernel
 from recsys_spark.engine.block.tasks import Batches, map_table
 from recsys_spark.engine.counts import ItemCounts
 from recsys_spark.engine.shape import NOBODY, WEIGHTS, indices_of, list_starts
 from recsys_spark.engine.shipping import Shipment
 from recsys_spark.engine.workspace import Workspace
+from recsys_spark.jit import kernel
 from recsys_spark.storage import tables
 
 

@@ -54,7 +54,7 @@ def _count_words(workspace: Workspace, catalogue: Catalogue, ids: pa.Array) -> D
     tokenizer = RegexTokenizer(inputCol="text", outputCol="words", pattern=r"(?U)\w+", gaps=False)
     tokenized, counted = workspace.temp_table(), workspace.temp_table()
     documents = tokenizer.transform(texts).select("item", "words")
-    if not tables.write_frame(documents, tokenized, words=F.sum(F.size("words")))["words"]:
+    if not tables.write_frame(documents, tokenized, {"words": F.sum(F.size("words"))})["words"]:
         raise InputError(f"items.text = {list(catalogue.settings.text)} holds no words. Name columns that have text.")
     words = tables.read_frame(workspace.spark, tokenized)
     vectorizer = CountVectorizer(inputCol="words", outputCol="vector", vocabSize=2**31 - 1).fit(words)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from recsys_spark.errors import InputError, RecsysError
+from recsys_spark.errors import RecsysError
 from recsys_spark.session import current_session
 from recsys_spark.settings import Given, Settings, resolve
 from recsys_spark.warehouse.records import Run, State
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from recsys_spark.engine.workspace import Workspace
     from recsys_spark.histories.log import Log
     from recsys_spark.rules.catalogue import Catalogue
+    from recsys_spark.warehouse.batches import Rows
 
 log = logging.getLogger("recsys_spark")
 
@@ -35,7 +36,9 @@ class Job:
     @cached_property
     def workspace(self) -> Workspace:
         from recsys_spark.engine.workspace import Workspace
+        from recsys_spark.warehouse.migration import migrate
 
+        migrate(current_session(), self.warehouse)
         return Workspace(current_session(), self.settings.engine, self.warehouse.at(new_name("temp")))
 
     def close(self) -> None:
@@ -46,20 +49,21 @@ class Job:
         from recsys_spark.rules.catalogue import Catalogue
 
         if histories not in self._catalogues:
-            self._catalogues[histories] = Catalogue.if_set(self.workspace.spark, self.settings.items, histories)
+            self._catalogues[histories] = Catalogue.if_set(self.workspace, self.settings.items, histories)
         return self._catalogues[histories]
 
-    def log(self, state: State, run: Run | None = None) -> Log:
-        """The stored events, up to the run's cut-off."""
-        from recsys_spark.warehouse.batches import read_log
+    def rows(self, state: State) -> Rows:
+        from recsys_spark.warehouse.batches import Rows
+        from recsys_spark.warehouse.ledger import Ledger
 
-        if not any(batch.rows > sum(batch.rejected.values()) for batch in state.batches):
-            reasons = sorted({reason for batch in state.batches for reason in batch.rejected})
-            raise InputError(
-                "The input has no usable rows." + (f" All were rejected: {', '.join(reasons)}." if reasons else "")
-            )
-        whole = read_log(self.workspace.spark, self.warehouse.root, state.batches, self.settings.input)
-        return whole.until(run.as_of if run else None)
+        ledger = Ledger.read(self.warehouse, state)
+        return Rows(
+            self.workspace.spark, self.warehouse.root, state.batches, ledger.profile(state.batches), ledger.memory
+        )
+
+    def log(self, state: State, run: Run) -> Log:
+        """The stored events, up to the run's cut-off."""
+        return self.rows(state).log(self.settings.input).until(run.as_of)
 
     def resume(self, run_id: str, *sections: str) -> Run:
         """The run, with this job's settings for the `sections` that the coming stage decides."""
@@ -74,7 +78,7 @@ class Job:
         """Commit a stage's work, unless what it was built on has changed since `began`."""
 
         def change(state: State) -> None:
-            if state.forgotten != began.forgotten:
+            if state.erased != began.erased:
                 raise RecsysError("Users were erased while this stage ran. Run it again.")
             if state.find(run.id) != began.find(run.id):
                 raise RecsysError(f"Another process changed run {run.id} while this stage ran. Run it again.")

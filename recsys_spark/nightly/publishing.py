@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from datetime import timedelta
 
 from recsys_spark.errors import InputError, RecsysError
-from recsys_spark.nightly.gate import doubt, is_backfill, refusal
+from recsys_spark.nightly.gate import refusal, weigh_signs
 from recsys_spark.nightly.job import Job, log
+from recsys_spark.nightly.signs import is_backfill
 from recsys_spark.session import current_session, request_delta
 from recsys_spark.storage.files import locate
 from recsys_spark.verification.counts import Difference
@@ -25,15 +26,16 @@ def publish(job: Job, run_id: str, force: bool = False) -> None:
 
     def change(state: State) -> None:
         run = state.find(run_id)
-        if run and run.status == "refused":
+        if run and run.status == "refused" and not (force and run.can_be_forced):
             raise refusal(run)
-        if not run or run.status not in ("checked", "backfill", "published"):
+        if not run or run.status not in ("checked", "refused", "backfill", "published"):
             raise InputError(f"Run {run_id} has not been checked. Run `check` first.")
         if run.status != "published":
             run.settings["publish"], run.forced = settings.model_dump(mode="json"), run.forced or force
             # Another run may have been published since the check.
-            if reason := doubt(run, state):
-                raise refusal(run.model_copy(update={"refusal": reason}))
+            weigh_signs(run, state)
+            if run.refusal:
+                raise refusal(run)
             run.status = "backfill" if is_backfill(run, state) else "published"
             state.put(run)
             if run.status == "published":
@@ -45,8 +47,8 @@ def publish(job: Job, run_id: str, force: bool = False) -> None:
 
     log.info("publish ...")
     run = warehouse.commit(change).find(run_id)
-    assert run and run.lists
-    warehouse.files.write(warehouse.at(run.lists.path, "manifest.json"), run.model_dump_json(indent=2).encode())
+    assert run
+    warehouse.write_manifest(run)
     mirror_to_delta(warehouse)
     warehouse.sweep(_ABANDONED_AFTER)
 
@@ -68,7 +70,9 @@ def rollback(warehouse: Warehouse, run_id: str | None) -> Run:
         if not (run := state.find(wanted.id)):
             raise RecsysError(f"Run {wanted.id} was cleaned up meanwhile.")
         run.replaced = run.replaced if run.status == "published" else state.published
-        run.status, state.published = "published", run.id
+        if (current := state.find(state.published)) and run.started < current.started:
+            current.rolled_back = True
+        run.status, run.rolled_back, state.published = "published", False, run.id
 
     warehouse.commit(change)
     mirror_to_delta(warehouse)

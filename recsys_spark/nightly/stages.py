@@ -2,69 +2,70 @@
 
 from datetime import datetime, timezone
 
-from pyspark.sql import functions as F
-
 from recsys_spark.errors import InputError, RecsysError
 from recsys_spark.histories.build import undeclared_roles, write_histories
-from recsys_spark.inputs.sources import Source
+from recsys_spark.inputs.sources import MARKER, Listing
 from recsys_spark.models.fitted import Fitted
 from recsys_spark.models.training import Training
 from recsys_spark.nightly.job import Job, timed
 from recsys_spark.recommending import Recommending
 from recsys_spark.rules.candidates import write_selection
+from recsys_spark.settings import differing
 from recsys_spark.storage import tables
-from recsys_spark.warehouse.batches import is_forgotten
-from recsys_spark.warehouse.ingest import ingest_files, read_ledger
-from recsys_spark.warehouse.records import Run
+from recsys_spark.warehouse import ingest as ingesting
+from recsys_spark.warehouse.batches import Rows
+from recsys_spark.warehouse.erased import Erased
+from recsys_spark.warehouse.ledger import Ledger
+from recsys_spark.warehouse.nights import latest_night
+from recsys_spark.warehouse.records import RuleSize, Run
+
+_MOST_FILES_NAMED = 1000
 
 
-def ingest(job: Job, run_id: str, path: str, sources: list[Source], as_of: datetime | None) -> None:
-    """Store what is new in `sources`, and start a run with the histories up to `as_of`."""
+def ingest(job: Job, run_id: str, path: str, listing: Listing, as_of: datetime | None) -> None:
+    """Store what is new in `listing`, and start a run with the histories up to `as_of`."""
     warehouse, settings, workspace = job.warehouse, job.settings, job.workspace
     started, seconds = datetime.now(timezone.utc), dict[str, float]()
     with warehouse.new_folder("histories") as folder:
         with timed(seconds, "ingest"):
-            notes = ingest_files(workspace.spark, warehouse, sources, settings.input)
+            ingested = ingesting.ingest(workspace.spark, warehouse, listing, settings)
             state = warehouse.state()
-            columns = read_ledger(warehouse, state).columns
-            log = job.log(state).until(as_of)
+            ledger = Ledger.read(warehouse, state)
+            profile = ledger.profile(state.batches)
+            log = (
+                Rows(workspace.spark, warehouse.root, state.batches, profile, ledger.memory)
+                .log(settings.input)
+                .until(as_of)
+            )
             if not log.rows:
                 raise InputError(f"No event is earlier than --as-of {as_of:%Y-%m-%d %H:%M}.")
-            facts = write_histories(
-                workspace,
-                log,
-                settings.feedback,
-                settings.history,
-                warehouse.at(folder, "histories"),
-                undeclared_roles(settings.input),
-            )
+            histories, undeclared = warehouse.at(folder, "histories"), undeclared_roles(settings.input)
+            facts = write_histories(workspace, log, settings.feedback, settings.history, histories, undeclared)
             # A batch that was removed in mid-read could have been read in part.
             if not {batch.path for batch in state.batches} <= warehouse.state().paths():
                 raise RecsysError("Another process replaced stored rows while they were being read. Run this again.")
-            if not facts.interactions:
-                raise InputError(
-                    f"No event counts as interest, because {'; '.join(facts.rules) or 'of history.min_item_users'}."
-                )
+            facts.require_interest()
             sealed = warehouse.seal(folder)
-        if facts.capped_users:
-            notes.append(
-                f"histories sampled down to {settings.history.max_items:,} items for counting: {facts.capped_users:,}"
-            )
-        reasons = sorted({reason for batch in state.batches for reason in batch.rejected})
+        files = sorted(ingested.files, key=lambda note: note.outcome.endswith(MARKER))
+        unnamed = [f"further files that were changed or passed over: {len(files) - _MOST_FILES_NAMED:,}"]
         run = Run(
             id=run_id,
             started=started,
             given=job.given,
             settings=settings.model_dump(mode="json"),
-            input=path,
-            columns=columns,
+            input=Erased.of(workspace.spark, warehouse, state).redact(path),
+            columns={role: " or ".join(names) for role, names in ledger.memory.columns.items()},
+            unused_columns=ledger.memory.unused,
+            files=files[:_MOST_FILES_NAMED],
             as_of=as_of,
             newest_event=log.newest,
-            rows_read=sum(batch.rows for batch in state.batches),
-            rejected={reason: sum(batch.rejected.get(reason, 0) for batch in state.batches) for reason in reasons},
+            rows_read=profile.whole.rows,
+            rejected=profile.whole.rejected,
+            funnel=facts.funnel(profile.whole, log),
+            tonight=latest_night(ledger, profile, as_of),
             users=facts.users,
             interactions=facts.interactions,
-            notes={"ingest": notes + facts.rules},
+            notes={"ingest": [*ingested.notes, *unnamed * (len(files) > _MOST_FILES_NAMED), *facts.notes]},
             seconds=seconds,
             histories=sealed,
         )
@@ -73,10 +74,14 @@ def ingest(job: Job, run_id: str, path: str, sources: list[Source], as_of: datet
 
 def train(job: Job, run_id: str, reuse_model: bool) -> None:
     """Fit a model on the run's histories, or take the published run's."""
-    warehouse, began = job.warehouse, job.warehouse.state()
+    warehouse, workspace, began = job.warehouse, job.workspace, job.warehouse.state()
     run = job.resume(run_id, "model", "items", "engine")
     run.status, run.lists, run.facts, run.notes["train"] = "trained", None, None, []
     if reuse_model and (published := began.find(began.published)):
+        for key in differing([key for key in job.given if key.startswith("model.")], job.settings, published.settings):
+            raise InputError(
+                f"{key} differs from the published model's, so --reuse-model cannot apply it. Run without that."
+            )
         run.model, run.trained_on, run.seconds["fit"] = published.model, published.trained_on, 0.0
         run.settings["model"] = published.settings["model"]
         run.notes["train"].append(f"the model is that of run {published.id}")
@@ -84,7 +89,7 @@ def train(job: Job, run_id: str, reuse_model: bool) -> None:
         return
 
     histories = warehouse.table(run.histories, "histories")
-    training = Training(job.workspace, histories, lambda: job.log(began, run), job.catalogue(histories))
+    training = Training(workspace, histories, lambda: job.log(began, run), job.catalogue(histories))
     with warehouse.new_folder("models") as folder:
         with timed(run.seconds, "index"):
             training.counter.item_counts()
@@ -100,13 +105,13 @@ def train(job: Job, run_id: str, reuse_model: bool) -> None:
 
 def recommend(job: Job, run_id: str) -> None:
     """Write the run's lists and item-to-item tables. Nobody sees them until they are published."""
-    warehouse, began = job.warehouse, job.warehouse.state()
+    warehouse, workspace, began = job.warehouse, job.workspace, job.warehouse.state()
     run = job.resume(run_id, "recommend", "rules", "similar", "items", "engine")
     if not run.model:
         raise InputError(f"Run {run_id} has no model yet. Run `train` first.")
     histories, fitted = warehouse.table(run.histories, "histories"), Fitted.load(warehouse.at(run.model.path))
     recommending = Recommending(
-        job.workspace, job.settings, fitted, job.catalogue(histories), lambda: job.log(began, run), histories
+        workspace, job.settings, fitted, job.catalogue(histories), lambda: job.log(began, run), histories
     )
     with warehouse.new_folder("runs") as folder:
         with timed(run.seconds, "score"):
@@ -115,7 +120,7 @@ def recommend(job: Job, run_id: str) -> None:
             requests = recommending.write_requests(
                 histories,
                 warehouse.at(folder, "requests"),
-                lambda users: users.where(~is_forgotten(F.col("user"), began)),
+                Erased.of(workspace.spark, warehouse, began).without,
             )
             recommending.write_lists(requests, fallback, warehouse.at(folder, "recommendations"))
         with timed(run.seconds, "similar"):
@@ -124,4 +129,8 @@ def recommend(job: Job, run_id: str) -> None:
             if recommending.catalogue and (titles := recommending.catalogue.titles()):
                 tables.write_arrow(titles, warehouse.at(folder, "titles"))
         run.status, run.lists, run.facts = "recommended", warehouse.seal(folder), None
+        run.eligible_items = int(recommending.selection.eligible.sum())
+        run.rule_sizes = {
+            key: RuleSize(listed=listed, matched=matched) for key, (listed, matched) in recommending.rule_sizes.items()
+        }
         job.save(run, began)

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from recsys_spark.errors import InputError
 from recsys_spark.storage import tables
-from recsys_spark.storage.files import file_system, locate
+from recsys_spark.storage.outputs import Output
 from recsys_spark.storage.scratch import scratch_path
 
 FORMATS = {"csv": "csv", "jsonl": "jsonl", "json": "jsonl", "ndjson": "jsonl", "parquet": "parquet"}
@@ -19,15 +19,11 @@ _ROWS_PER_SORT = 20_000_000
 _ROWS_PER_WRITE = 1 << 18
 
 
-def export(table: str, output: str, file_format: str | None, wide: bool, overwrite: bool) -> int:
+def export(table: str, output: Output, file_format: str | None, wide: bool) -> int:
     """The table's first column owns the rows, and its third is the item listed. Returns the rows written."""
-    target = locate(output)
-    file_format = file_format or FORMATS.get(target.rpartition(".")[2].lower())
+    file_format = file_format or ("csv" if output.is_stdout else FORMATS.get(output.name.rpartition(".")[2].lower()))
     if not file_format:
         raise InputError("End --output in .csv, .jsonl or .parquet, or give --format.")
-    files = file_system(target)
-    if files.exists(target) and (not overwrite or [info.path for info in files.walk(target)] != [target]):
-        raise InputError(f"{output} exists. Name a new file, or replace a file with --overwrite.")
     width = (
         max((pc.max(batch["rank"]).as_py() or 0 for batch in tables.scan(table, ["rank"])), default=0) if wide else 0
     )
@@ -36,7 +32,7 @@ def export(table: str, output: str, file_format: str | None, wide: bool, overwri
     )
     draft = scratch_path()
     rows = {"csv": _write_csv, "jsonl": _write_json_lines, "parquet": _write_parquet}[file_format](parts, draft)
-    files.upload(draft, target)
+    output.move_in(draft)
     return rows
 
 

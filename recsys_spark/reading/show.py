@@ -5,7 +5,7 @@ from typing import Any
 import pyarrow as pa
 
 from recsys_spark.errors import InputError
-from recsys_spark.ids import spellings
+from recsys_spark.inputs.ids import spellings
 from recsys_spark.storage import tables
 from recsys_spark.verification.run import requests_of
 from recsys_spark.warehouse.records import Run
@@ -14,13 +14,10 @@ from recsys_spark.warehouse.store import Warehouse
 
 def typed_ids(text: str, id_type: pa.DataType) -> pa.Array:
     """What an id typed on the command line could be, likeliest first."""
-    options = []
-    for spelling in spellings([text.strip()]):
-        try:
-            options.append(pa.array([spelling]).cast(id_type))
-        except pa.ArrowInvalid:
-            continue
-    return pa.concat_arrays([pa.array([], id_type), *options])
+    try:
+        return pa.array(spellings(text, pa.types.is_integer(id_type)), pa.string()).cast(id_type)
+    except pa.ArrowInvalid:
+        return pa.array([], id_type)
 
 
 def find_history(warehouse: Warehouse, run: Run, user: str) -> dict[str, Any]:

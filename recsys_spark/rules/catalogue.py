@@ -4,34 +4,37 @@ from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
-from recsys_spark.inputs.columnar import column_named
-from recsys_spark.inputs.side_tables import find_column, match_id_type, read_side_table
+from recsys_spark.inputs.side_tables import find_column, match_ids, read_side_table
+from recsys_spark.inputs.table import column_named
 from recsys_spark.rules.settings import ItemsSettings
-from recsys_spark.rules.spelling import respell
 from recsys_spark.storage import tables
 
-_TITLE_NAMES = ("title", "name", "productname", "itemname", "description")
+_TITLE_NAMES = ("title", "name", "productname", "itemname", "producttitle", "booktitle", "description")
 
 
 class Catalogue:
     """`frame` has `item`, of the log's type, and the file's other columns. An item may have several rows."""
 
-    def __init__(self, settings: ItemsSettings, log_items: DataFrame) -> None:
+    def __init__(self, workspace: Workspace, settings: ItemsSettings, log_items: DataFrame) -> None:
         """`log_items` has one column, of the ids as the log writes them."""
-        given = read_side_table(log_items.sparkSession, str(settings.path), settings, {"item": settings.item}, "items")
-        typed = match_id_type(given, "item", log_items.schema[0].dataType).where(F.col("item").isNotNull())
+        given = read_side_table(
+            workspace.spark, workspace.temp_table, str(settings.path), settings, {"item": settings.item}, "items"
+        )
         self.settings = settings
-        self.frame: DataFrame = respell(typed, "item", log_items)
+        self.frame: DataFrame = match_ids(given, "item", log_items).where(F.col("item").isNotNull())
+        for name in filter(None, (settings.category, *settings.text)):
+            self.column(name, "items.text" if name in settings.text else "items.category")
 
     @staticmethod
-    def if_set(spark: SparkSession, settings: ItemsSettings, histories: str) -> "Catalogue | None":
+    def if_set(workspace: Workspace, settings: ItemsSettings, histories: str) -> "Catalogue | None":
         if not settings.path:
             return None
-        return Catalogue(settings, tables.read_frame(spark, histories).select(F.explode("items")))
+        return Catalogue(workspace, settings, tables.read_frame(workspace.spark, histories).select(F.explode("items")))
 
     @cached_property
     def ids(self) -> pa.Array:

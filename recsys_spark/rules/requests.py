@@ -1,15 +1,16 @@
 """The histories to score: those of the listed users, with their exclusions."""
 
+from collections.abc import Sequence
+
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
-from recsys_spark.inputs.columnar import column_named
 from recsys_spark.inputs.settings import TextFormat
-from recsys_spark.inputs.side_tables import find_column, match_id_type, read_side_table
-from recsys_spark.rules.spelling import respell
+from recsys_spark.inputs.side_tables import find_column, match_ids, read_side_table
+from recsys_spark.inputs.table import column_named
 from recsys_spark.storage import tables
 
 _LISTS = ("items", "weights", "seen", "excluded", "recent")
@@ -21,23 +22,26 @@ def build_requests(
     items: pa.Array,
     users: str | None,
     exclusions: str | None,
-    segment: str | None,
-) -> DataFrame:
-    """A row per user, with the columns of histories. `segment` names the column that a list of users may have."""
+    segments: Sequence[str],
+) -> tuple[DataFrame, dict[str, tuple[int, int]]]:
+    """A row per user, with the columns of histories; and the rows of the exclusions, with how many of them match.
+
+    `segments` names the column that a list of users may have.
+    """
     known = requests = tables.read_frame(workspace.spark, histories)
     if users:
-        requests = with_histories(_wanted_users(known, users, segment), known).select(*known.columns)
-    if exclusions:
-        pairs = read_side_table(
-            workspace.spark, exclusions, TextFormat(), {"user": None, "item": None}, "rules.exclusions"
-        )
-        item_ids = workspace.share(pa.table({"item": items}))
-        pairs = respell(match_id_type(pairs, "user", known.schema["user"].dataType), "user", requests)
-        pairs = respell(match_id_type(pairs, "item", known.schema["items"].dataType.elementType), "item", item_ids)  # type: ignore[attr-defined]
-        withheld = pairs.groupBy("user").agg(F.collect_set("item").alias("withheld"))
-        excluded = F.coalesce(F.concat("excluded", "withheld"), "excluded")
-        requests = requests.join(withheld, "user", "left").withColumn("excluded", excluded).drop("withheld")
-    return requests
+        requests = with_histories(_wanted_users(workspace, known, users, segments), known).select(*known.columns)
+    if not exclusions:
+        return requests, {}
+    roles, item_ids = {"user": None, "item": None}, workspace.share(pa.table({"item": items}))
+    given = read_side_table(workspace.spark, workspace.temp_table, exclusions, TextFormat(), roles, "rules.exclusions")
+    pairs = match_ids(match_ids(given, "user", requests), "item", item_ids)
+    # The users who are scored may be any few, so only the items must be known.
+    matched = pairs.where(F.col("user").isNotNull()).join(item_ids, "item", "left_semi")
+    withheld = matched.groupBy("user").agg(F.collect_set("item").alias("withheld"))
+    excluded = F.coalesce(F.concat("excluded", "withheld"), "excluded")
+    requests = requests.join(withheld, "user", "left").withColumn("excluded", excluded).drop("withheld")
+    return requests, {"rules.exclusions": (given.count(), matched.count())}
 
 
 def with_histories(wanted: DataFrame, known: DataFrame) -> DataFrame:
@@ -47,9 +51,11 @@ def with_histories(wanted: DataFrame, known: DataFrame) -> DataFrame:
     return wanted.join(known, "user", "left").withColumns(filled).drop("given_segment")
 
 
-def _wanted_users(known: DataFrame, path: str, segment: str | None) -> DataFrame:
-    given = read_side_table(known.sparkSession, path, TextFormat(), {"user": None}, "recommend.users")
-    matched = match_id_type(given.withColumn("_as_given", F.col("user")), "user", known.schema["user"].dataType)
+def _wanted_users(workspace: Workspace, known: DataFrame, path: str, segments: Sequence[str]) -> DataFrame:
+    given = read_side_table(
+        workspace.spark, workspace.temp_table, path, TextFormat(), {"user": None}, "recommend.users"
+    )
+    matched = match_ids(given.withColumn("_as_given", F.col("user")), "user", known)
     if given.schema["user"].dataType != known.schema["user"].dataType and (
         unfit := matched.where(F.col("user").isNull()).first()
     ):
@@ -58,12 +64,10 @@ def _wanted_users(known: DataFrame, path: str, segment: str | None) -> DataFrame
             'Remove it, or set input.user_type = "text".'
         )
     given_segment = F.lit(None)
-    for name in filter(None, (segment, "segment")):
+    for name in (*segments, "segment"):
         try:
             given_segment = column_named(find_column(given, name, "input.segment"))
             break
         except InputError:
             continue
-    return (
-        respell(matched, "user", known).groupBy("user").agg(F.max(given_segment.cast("string")).alias("given_segment"))
-    )
+    return matched.groupBy("user").agg(F.max(given_segment.cast("string")).alias("given_segment"))

@@ -7,17 +7,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import from_arrow_type
 
 from recsys_spark.engine.shape import Selection, indices_of
 from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
 from recsys_spark.histories.log import Log
+from recsys_spark.inputs.parsing.conditions import with_condition
 from recsys_spark.inputs.settings import TextFormat
-from recsys_spark.inputs.side_tables import match_id_type, read_side_table, with_condition
+from recsys_spark.inputs.side_tables import match_ids, read_side_table
 from recsys_spark.rules.catalogue import Catalogue
 from recsys_spark.rules.settings import RulesSettings
-from recsys_spark.rules.spelling import respell
 
 
 def select_items(
@@ -27,15 +26,19 @@ def select_items(
     k: int,
     catalogue: Catalogue | None,
     log: Callable[[], Log],
-) -> Selection:
+) -> tuple[Selection, dict[str, tuple[int, int]]]:
+    """Also, for each file that is read, its number of items and how many of those the model knows."""
+    sizes = {"items.path": (len(catalogue.ids), int((indices_of(catalogue.ids, ids) >= 0).sum()))} if catalogue else {}
+
     def among(items: DataFrame) -> np.ndarray:
         positions = indices_of(items.select("item").distinct().toArrow()["item"], ids)
         return np.bincount(positions[positions >= 0], minlength=len(ids)) > 0
 
     def listed(path: str, setting: str) -> np.ndarray:
-        given = read_side_table(workspace.spark, path, TextFormat(), {"item": None}, setting)
-        typed = match_id_type(given, "item", from_arrow_type(ids.type))
-        return among(respell(typed, "item", workspace.share(pa.table({"item": ids}))))
+        given = read_side_table(workspace.spark, workspace.temp_table, path, TextFormat(), {"item": None}, setting)
+        found = among(match_ids(given, "item", workspace.share(pa.table({"item": ids}))))
+        sizes[setting] = given.select("item").distinct().count(), int(found.sum())
+        return found
 
     eligible = np.ones(len(ids), bool)
     if rules.allow:
@@ -46,13 +49,13 @@ def select_items(
         events = log()
         eligible &= among(events.events.where(events.within(rules.active_days, "rules.active_days")))
     if rules.where:
-        judged = with_condition(_required(catalogue, "rules.where").frame, rules.where, "_meets", "rules.where")
-        eligible &= among(judged.where(F.col("_meets")))
+        marked = with_condition(_required(catalogue, "rules.where").frame, rules.where, "_meets", "rules.where")
+        eligible &= among(marked.where(F.col("_meets")))
 
     category = np.full(len(ids), -1, np.int32)
     if rules.per_category:
         category = category_numbers(_required(catalogue, "rules.per_category"), ids)
-    return Selection(ids, eligible, category, rules.per_category or 0, rules.repeats, k)
+    return Selection(ids, eligible, category, rules.per_category or 0, rules.repeats, k), sizes
 
 
 def category_numbers(catalogue: Catalogue, ids: pa.Array) -> np.ndarray:

@@ -5,7 +5,8 @@ Local paths skip the JVM, so that commands such as `status` answer without start
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -14,6 +15,11 @@ from recsys_spark.errors import InputError
 from recsys_spark.storage.scratch import scratch_path
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
+# A password before the host, or a query. In `202?/dt=*` the question mark is a wildcard.
+_CREDENTIALS = re.compile(
+    r"\w+://([^/@:]*:(?!\d+(/|$))[^@]*@|.*\?[\w.-]+=[^/*?]*$|.*[?&][\w.-]*(sig|token|secret|password|key|cred)\w*=)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -33,9 +39,9 @@ class FileSystem(ABC):
     def names(self, folder: str) -> list[str]:
         """The sorted names directly inside a folder; none if it is missing."""
 
-    @abstractmethod
-    def glob(self, pattern: str) -> list[str]:
-        """The files and folders that match. A path that exists matches itself, whatever characters it holds."""
+    def qualified(self, path: str) -> str:
+        """The spelling that listings use, in which `hdfs:///logs` has its name node."""
+        return path
 
     @abstractmethod
     def walk(self, path: str) -> list[FileInfo]:
@@ -44,10 +50,6 @@ class FileSystem(ABC):
     @abstractmethod
     def open(self, path: str) -> BinaryIO:
         """A seekable reader."""
-
-    @abstractmethod
-    def digest(self, path: str) -> str:
-        """The SHA-256 of a file."""
 
     @abstractmethod
     def write(self, path: str, content: bytes) -> None: ...
@@ -65,11 +67,21 @@ class FileSystem(ABC):
         """Move a local file to `path`."""
 
     @abstractmethod
+    def replace(self, source: Path, path: str) -> None:
+        """As `upload`, but a file that is at `path` stays whole if this fails."""
+
+    @abstractmethod
     def download(self, path: str, target: Path) -> None: ...
 
     def read(self, path: str) -> bytes:
         with self.open(path) as stream:
             return stream.read()
+
+    @contextmanager
+    def open_whole(self, path: str) -> Iterator[BinaryIO]:
+        """A reader for one pass over all of a file, which can be much faster than `open`."""
+        with self.open(path) as stream:
+            yield stream
 
 
 def locate(path: str | Path) -> str:
@@ -85,7 +97,7 @@ def locate(path: str | Path) -> str:
 
 def refuse_credentials(text: str) -> None:
     """Spark prints the paths it opens, so a secret in one could not be kept out of the logs."""
-    if re.search(r"^\w+://([^/@:]*:(?!\d+(/|$))[^@]*@|[^?]*\?.*=)", text):
+    if _CREDENTIALS.match(text):
         raise InputError(
             f"A {text.split(':')[0]}:// path holds a password or a token. Give credentials as Spark properties instead."
         )

@@ -1,14 +1,18 @@
 """Any file system that Hadoop knows, reached through Spark's JVM."""
 
+import errno
 import io
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from py4j.protocol import Py4JJavaError
 
 from recsys_spark.session import current_session
-from recsys_spark.storage.files import FileInfo, FileSystem, spark_pattern
+from recsys_spark.storage.files import FileInfo, FileSystem
+from recsys_spark.storage.scratch import scratch_path
 
 
 class HadoopFileSystem(FileSystem):
@@ -26,9 +30,8 @@ class HadoopFileSystem(FileSystem):
             return []
         return sorted(status.getPath().getName() for status in self._fs.listStatus(self._path(folder)))
 
-    def glob(self, pattern: str) -> list[str]:
-        literal = spark_pattern(pattern) if self.exists(pattern) else pattern
-        return sorted(status.getPath().toString() for status in self._fs.globStatus(self._path(literal)) or [])
+    def qualified(self, path: str) -> str:
+        return self._fs.makeQualified(self._path(path)).toString().rstrip("/")
 
     def walk(self, path: str) -> list[FileInfo]:
         found, listing = [], self._fs.listFiles(self._path(path), True)
@@ -38,15 +41,24 @@ class HadoopFileSystem(FileSystem):
         return sorted(found, key=lambda info: info.path)
 
     def open(self, path: str) -> BinaryIO:
-        size = self._fs.getFileStatus(self._path(path)).getLen()
-        return io.BufferedReader(_Reader(self._fs.open(self._path(path)), size), buffer_size=1 << 18)
-
-    def digest(self, path: str) -> str:
-        stream = self._fs.open(self._path(path))
         try:
-            return self._jvm.org.apache.commons.codec.digest.DigestUtils.sha256Hex(stream)
+            size = self._fs.getFileStatus(self._path(path)).getLen()
+            return io.BufferedReader(_Reader(self._fs.open(self._path(path)), size), buffer_size=1 << 18)
+        except Py4JJavaError:
+            if self.exists(path):
+                raise
+            raise FileNotFoundError(errno.ENOENT, "No such file", path) from None
+
+    @contextmanager
+    def open_whole(self, path: str) -> Iterator[BinaryIO]:
+        # Bytes pass from the JVM far sooner through the disk than through its socket.
+        copy = scratch_path()
+        try:
+            self.download(path, copy)
+            with copy.open("rb") as stream:
+                yield stream
         finally:
-            stream.close()
+            copy.unlink(missing_ok=True)
 
     def write(self, path: str, content: bytes) -> None:
         _fill(self._fs.create(self._path(path), True), content)
@@ -69,6 +81,17 @@ class HadoopFileSystem(FileSystem):
         reader, writer = self._jvm.java.io.FileInputStream(str(source)), self._fs.create(self._path(path), True)
         self._jvm.org.apache.hadoop.io.IOUtils.copyBytes(reader, writer, 1 << 20, True)
         source.unlink()
+
+    def replace(self, source: Path, path: str) -> None:
+        draft = f"{path.rpartition('/')[0]}/.{uuid.uuid4().hex}.draft"
+        try:
+            self.upload(source, draft)
+        except BaseException:
+            self.delete(draft)
+            raise
+        self._fs.delete(self._path(path), False)
+        if not self._fs.rename(self._path(draft), self._path(path)):
+            raise OSError(f"{draft} could not be renamed to {path}")
 
     def download(self, path: str, target: Path) -> None:
         self._fs.copyToLocalFile(False, self._path(path), self._path(f"file://{target}"), True)

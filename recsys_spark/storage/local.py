@@ -1,7 +1,5 @@
 """The local disk."""
 
-import glob
-import hashlib
 import os
 import shutil
 import uuid
@@ -18,9 +16,6 @@ class LocalFileSystem(FileSystem):
     def names(self, folder: str) -> list[str]:
         return sorted(os.listdir(folder)) if os.path.isdir(folder) else []
 
-    def glob(self, pattern: str) -> list[str]:
-        return [pattern] if self.exists(pattern) else sorted(glob.glob(pattern, recursive=True))
-
     def walk(self, path: str) -> list[FileInfo]:
         if os.path.isdir(path):
             return [info for name in self.names(path) for info in self.walk(f"{path}/{name}")]
@@ -30,13 +25,6 @@ class LocalFileSystem(FileSystem):
 
     def open(self, path: str) -> BinaryIO:
         return open(path, "rb")
-
-    def digest(self, path: str) -> str:
-        digest = hashlib.sha256()
-        with self.open(path) as stream:
-            while chunk := stream.read(1 << 20):
-                digest.update(chunk)
-        return digest.hexdigest()
 
     def write(self, path: str, content: bytes) -> None:
         os.replace(self._draft(path, content), path)
@@ -60,6 +48,15 @@ class LocalFileSystem(FileSystem):
     def upload(self, source: Path, path: str) -> None:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         shutil.move(source, path)
+
+    def replace(self, source: Path, path: str) -> None:
+        # Between two disks, moving is copying.
+        draft = Path(path).with_name(f".{uuid.uuid4().hex}.draft")
+        try:
+            self.upload(source, str(draft))
+            os.replace(draft, path)
+        finally:
+            draft.unlink(missing_ok=True)
 
     def download(self, path: str, target: Path) -> None:
         shutil.copyfile(path, target)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,19 +22,30 @@ if TYPE_CHECKING:
 
 BATCH_ROWS = 1 << 20
 _downloads: dict[str, Path] = {}
+# The CRC of each remote file that this process wrote, taken before it was sent.
+_sent: dict[str, int] = {}
 
 
 def read_frame(spark: SparkSession, path: str) -> DataFrame:
     from pyspark.sql.pandas.types import from_arrow_schema
 
     # Spark would run a job to learn the schema.
-    return spark.read.schema(from_arrow_schema(read_schema(path))).parquet(spark_pattern(path))
+    return spark.read.schema(from_arrow_schema(read_schema(path), prefer_timestamp_ntz=True)).parquet(
+        spark_pattern(path)
+    )
 
 
-def write_frame(frame: DataFrame, path: str, unindexed: Sequence[str] = (), **metrics: Column) -> dict[str, Any]:
+def write_frame(
+    frame: DataFrame,
+    path: str,
+    metrics: Mapping[str, Column] | None = None,
+    unindexed: Sequence[str] = (),
+    without: Sequence[str] = (),
+) -> dict[str, Any]:
     """Write a new table, and return the aggregates in `metrics`, taken on the way.
 
-    The columns in `unindexed` get no Parquet statistics, which are slow to keep for text.
+    The columns in `unindexed` get no Parquet statistics, which are slow to keep for text. Those in `without` are only
+    for the metrics.
     """
     from pyspark.sql import Observation
 
@@ -45,14 +56,17 @@ def write_frame(frame: DataFrame, path: str, unindexed: Sequence[str] = (), **me
     # With many distinct ids, building dictionaries triples the time of a write.
     options["parquet.enable.dictionary"] = "false"
     with sql_properties(frame.sparkSession, {"spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS"}):
-        frame.write.options(**options).parquet(spark_path(path))
+        frame.drop(*without).write.options(**options).parquet(spark_path(path))
     return observation.get if metrics else {}
 
 
 def write_arrow(table: pa.Table, path: str, name: str = "part-00000") -> None:
     draft = scratch_path(".parquet")
     pq.write_table(table, draft, use_dictionary=False)
-    file_system(path).upload(draft, f"{path}/{name}.parquet")
+    target = f"{path}/{name}.parquet"
+    if not is_local(path):
+        _sent[target] = _crc(draft)
+    file_system(path).upload(draft, target)
 
 
 def part_files(path: str) -> list[str]:
@@ -105,7 +119,8 @@ def scan_file(file: Path, columns: Sequence[str] | None, rows: int, encoded: boo
     footer = pq.read_metadata(file)
     chunks = map(footer.row_group(0).column, range(footer.num_columns)) if encoded and footer.num_row_groups else []
     dictionaries = [chunk.path_in_schema for chunk in chunks if chunk.has_dictionary_page]
-    with pq.ParquetFile(file, metadata=footer, pre_buffer=False, read_dictionary=dictionaries) as parquet:
+    options = {"pre_buffer": False, "read_dictionary": dictionaries, "page_checksum_verification": True}
+    with pq.ParquetFile(file, metadata=footer, **options) as parquet:
         for group in range(parquet.num_row_groups):
             yield from parquet.iter_batches(rows, [group], columns and list(columns))
 
@@ -132,10 +147,23 @@ def rows_with(path: str, column: str, wanted: pa.Array) -> pa.Table:
     return pa.concat_tables([schema.empty_table(), *found])
 
 
-def checksum(path: str) -> str:
+def checksum_as_written(path: str) -> str:
     """Changes with any byte of the table, and with any file added or lost."""
+    return _checksum(path, _sent)
+
+
+def checksum_as_stored(path: str) -> str:
+    """The checksum of what the storage returns now, and not of a copy that was fetched earlier."""
+    for part in part_files(path):
+        if copy := _downloads.pop(part, None):
+            copy.unlink()
+    return _checksum(path, {})
+
+
+def _checksum(path: str, known: Mapping[str, int]) -> str:
     with ThreadPoolExecutor(4) as pool:
-        sums = list(pool.map(_crc, local_files(path)))
+        found = pool.map(_crc, local_files(path))
+        sums = [known.get(part, crc) for part, crc in zip(part_files(path), found, strict=True)]
     return f"{len(sums)}:{zlib.crc32(repr(sums).encode()):08x}"
 
 

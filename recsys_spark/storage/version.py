@@ -2,7 +2,7 @@
 
 from recsys_spark.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 
 
 def refuse_newer(found: int, path: str) -> None:

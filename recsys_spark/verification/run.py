@@ -31,7 +31,7 @@ def check_intact(warehouse: Warehouse, run: Run) -> None:
     for folder in {folder.path: folder for folder in run.folders().values()}.values():
         for name, expected in folder.checksums.items():
             try:
-                found = tables.checksum(warehouse.at(folder.path, name))
+                found = tables.checksum_as_stored(warehouse.at(folder.path, name))
             except RecsysError as error:
                 raise Difference(str(error).rstrip(".")) from None
             if found != expected:

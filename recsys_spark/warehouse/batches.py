@@ -1,122 +1,153 @@
 """Batches of ingested rows: storing one, and reading them all as a log."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from recsys_spark.histories.log import OPTIONAL_COLUMNS, Log, Stored
-from recsys_spark.inputs.events import Events, as_integer_id, check_malformed, read_events
+from recsys_spark.errors import InputError, setting_line
+from recsys_spark.histories.feedback import check_event_names
+from recsys_spark.histories.log import Log, Stored
+from recsys_spark.histories.overlap import files_overlap, once_each
+from recsys_spark.histories.ratings import settle_scale
+from recsys_spark.inputs.columns import IDS, OPTIONAL_ROLES
+from recsys_spark.inputs.event_types import kind_of
+from recsys_spark.inputs.events import Events, check_events
+from recsys_spark.inputs.memory import Memory
+from recsys_spark.inputs.parsing.rows import is_one_of, without_stray_text
+from recsys_spark.inputs.parsing.values import as_integer_id
+from recsys_spark.inputs.profile import Profile, profile_of
+from recsys_spark.inputs.select import running_select
 from recsys_spark.inputs.settings import InputSettings
-from recsys_spark.inputs.sources import Source
 from recsys_spark.session import sql_properties
+from recsys_spark.settings import Settings
 from recsys_spark.storage import tables
 from recsys_spark.storage.files import spark_pattern
-from recsys_spark.warehouse.records import Batch, State
+from recsys_spark.warehouse.records import Batch
 
-FORGOTTEN = "forgotten user"
+_NARROWEST_FIRST = ("tinyint", "smallint", "int", "bigint", "string")
+# Each of these settings has no effect without the column.
+_NEEDS_COLUMN = {
+    "input.timestamp_format": "timestamp",
+    "input.time_zone": "timestamp",
+    "history.recent_days": "timestamp",
+    "feedback.unrated": "rating",
+    "feedback.negative_events": "event",
+}
 
 
-def ingest_sources(
-    spark: SparkSession,
-    sources: Sequence[Source],
+@dataclass(frozen=True)
+class Rows:
+    """The stored batches below `root`, and what is known of them."""
+
+    spark: SparkSession
+    root: str
+    batches: Sequence[Batch]
+    profile: Profile
+    memory: Memory
+
+    def frames(self) -> list[DataFrame]:
+        """One scan for the batches of each pair of id types."""
+        alike = defaultdict(list)
+        for batch in self.batches:
+            alike[batch.user_type, batch.item_type].append(f"{self.root}/{batch.path}")
+        return [
+            self.spark.read.schema(tables.read_frame(self.spark, paths[0]).schema).parquet(*map(spark_pattern, paths))
+            for paths in alike.values()
+        ]
+
+    def log(self, settings: InputSettings) -> Log:
+        """The kept rows, with each kind of id in the type that it is published in."""
+        whole, types = self.profile.whole, self.memory.id_types
+        if not whole.kept:
+            reasons = ", ".join(f"{count:,} {reason}" for reason, count in whole.rejected.items())
+            raise InputError("The input has no usable rows." + (f" All were rejected: {reasons}." if reasons else ""))
+        frames = [frame.where(F.col("rejected").isNull()) if whole.rejected else frame for frame in self.frames()]
+        rows = reduce(DataFrame.unionByName, (_with_id_types(frame, types, settings) for frame in frames))
+        rows = rows.select("source", *IDS, *(name for name in self.profile.filled if settings.names(name) != ()))
+        has_returns = self.profile.returns or any(kind_of(name).takes_back for name in self.profile.events)
+        if has_returns and "quantity" in rows.columns and files_overlap(rows, self.profile.sources):
+            log = Log.of(once_each(rows))
+            return replace(log, repeated=whole.kept - log.rows)
+        log = Log.of(rows, self.profile)
+        if any((batch.user_type, batch.item_type) != (types["user"], types["item"]) for batch in self.batches):
+            return log
+        return replace(log, stored=Stored(log.events, tuple(f"{self.root}/{batch.path}" for batch in self.batches)))
+
+
+def store_events(
+    events: Events,
+    paths: dict[int, str],
     settings: InputSettings,
     root: str,
     path: str,
-    date_order: str | None = None,
-    transform: Callable[[DataFrame], DataFrame] = lambda frame: frame,
-) -> tuple[Batch, Events]:
-    """Read, check and store `sources` as the batch `path` below `root`."""
-    events = read_events(spark, sources, settings, date_order)
-    with sql_properties(spark, events.properties):
-        batch = store_batch(transform(events.frame), root, path)
-    check_malformed(tables.read_frame(spark, f"{root}/{path}"), batch.rejected, batch.rows, sources, settings)
-    return batch, events
+    is_first: bool = True,
+    screen: Callable[[DataFrame], DataFrame] = lambda rows: rows,
+) -> tuple[Batch, Profile]:
+    """Store and check `events` as the batch `path` below `root`. `paths` names their sources, by number."""
+    spark = events.frame.sparkSession
+    with sql_properties(spark, events.properties), running_select(settings):
+        rows = without_stray_text(screen(events.frame))
+        batch, profile = store_batch(rows, root, path, events.memory.columns, find_suspects=True)
+        check_events(events, tables.read_frame(spark, f"{root}/{path}"), profile, paths, settings, is_first)
+    return batch, profile
 
 
-def store_batch(frame: DataFrame, root: str, path: str) -> Batch:
-    """Counts come from the Parquet footers, so a log with no rejected row costs no second pass."""
-    location = f"{root}/{path}"
-    tables.write_frame(frame, location, unindexed=("user", "item"))
-    rows, filled, newest = 0, set(), None
-    for footer in tables.footers(location):
-        rows += footer.num_rows
-        for group in map(footer.row_group, range(footer.num_row_groups)):
-            for column in map(group.column, range(group.num_columns)):
-                if column.statistics is None or column.statistics.null_count < group.num_rows:
-                    filled.add(column.path_in_schema)
-                    if column.path_in_schema == "timestamp":
-                        newest = max(newest or column.statistics.max, column.statistics.max)
-
-    rejected: dict[str, int] = {}
-    if "rejected" in filled:
-        stored = tables.read_frame(frame.sparkSession, location)
-        by_reason = stored.groupBy("rejected").agg(F.count("*"), F.max("timestamp")).toArrow().to_pydict().values()
-        found = {reason: (count, latest) for reason, count, latest in zip(*by_reason, strict=True)}
-        newest = found.pop(None, (0, None))[1]
-        rejected = {reason: found[reason][0] for reason in sorted(found)}
-    return Batch(
-        path=path,
-        rows=rows,
-        rejected=rejected,
-        filled=[name for name in OPTIONAL_COLUMNS if name in filled],
-        newest=newest,
-        user_type=frame.schema["user"].dataType.simpleString(),
-        item_type=frame.schema["item"].dataType.simpleString(),
-    )
+def store_batch(
+    rows: DataFrame, root: str, path: str, filled: Collection[str] = OPTIONAL_ROLES, find_suspects: bool = False
+) -> tuple[Batch, Profile]:
+    """Of the optional columns, only those in `filled` can hold anything."""
+    tables.write_frame(rows, f"{root}/{path}", unindexed=IDS)
+    profile = profile_of(tables.read_frame(rows.sparkSession, f"{root}/{path}"), filled, find_suspects)
+    user_type, item_type = (rows.schema[role].dataType.simpleString() for role in IDS)
+    return Batch(path=path, rows=profile.whole.rows, user_type=user_type, item_type=item_type), profile
 
 
-def read_log(spark: SparkSession, root: str, batches: Sequence[Batch], settings: InputSettings) -> Log:
-    """The kept rows of all the batches, with one type for each kind of id."""
-    batches = [batch for batch in batches if batch.rows > sum(batch.rejected.values())]
-    alike = defaultdict(list)
-    for batch in batches:
-        alike[batch.user_type, batch.item_type].append(f"{root}/{batch.path}")
-    frames = [
-        spark.read.schema(tables.read_frame(spark, paths[0]).schema).parquet(*map(spark_pattern, paths))
-        for paths in alike.values()
-    ]
-    for role, declared in (("user", settings.user_type), ("item", settings.item_type)):
-        is_text = [frame.schema[role].dataType.simpleString() == "string" for frame in frames]
+def settle_id_types(batches: Sequence[Batch], settings: InputSettings, earlier: Mapping[str, str]) -> dict[str, str]:
+    """The type in which each kind of id is published. Only a setting changes it."""
+    types = {}
+    for role in IDS:
+        declared, stored = getattr(settings, f"{role}_type"), [getattr(batch, f"{role}_type") for batch in batches]
         if declared == "integer":
-            frames = [_as_integers(frame, role) if text else frame for frame, text in zip(frames, is_text, strict=True)]
-        elif declared == "text" or any(is_text):
-            frames = [frame.withColumn(role, F.col(role).cast("string")) for frame in frames]
-    events = reduce(DataFrame.unionByName, frames)
-    if any(batch.rejected for batch in batches):
-        events = events.where(F.col("rejected").isNull())
-    in_use = [
-        name
-        for name in OPTIONAL_COLUMNS
-        if any(name in batch.filled for batch in batches) and getattr(settings, name) != ""
-    ]
-    newest = max((batch.newest for batch in batches if batch.newest), default=None) if "timestamp" in in_use else None
-    events, first = events.select("user", "item", *in_use), batches[0]
-    is_as_stored = len(alike) == 1 and events.dtypes[:2] == [("user", first.user_type), ("item", first.item_type)]
-    stored = Stored(events, tuple(alike[first.user_type, first.item_type])) if is_as_stored else None
-    return Log(events, sum(batch.rows for batch in batches), newest, stored=stored)
+            stored = ["bigint" if kind == "string" else kind for kind in stored]
+        widest = "string" if declared == "text" else max(stored, key=_NARROWEST_FIRST.index, default=None)
+        if kind := earlier.get(role, widest) if declared == "auto" else widest:
+            types[role] = kind
+    return types
 
 
-def user_hash(user: Column, state: State) -> Column:
-    return F.xxhash64(F.lit(state.id), user.cast("string"))
+def settle_feedback(profile: Profile, new: Profile, settings: Settings, memory: Memory) -> Memory:
+    """`memory` with the log's rating scale, if the settings fit the log. `new` is the part that arrived tonight."""
+    for key, role in _NEEDS_COLUMN.items():
+        section, name = key.split(".")
+        group = getattr(settings, section)
+        if role not in (*memory.columns, *profile.filled) and getattr(group, name) not in (
+            type(group).model_fields[name].default,
+            (),
+        ):
+            raise InputError(f"{key} needs the {role} column, and the log has none. Name it in input.{role}.")
+    if settings.input.event != "":
+        check_event_names(profile.events, settings.feedback)
+    ratings = ({}, {}) if settings.input.rating == "" else (profile.ratings, new.ratings)
+    return memory.model_copy(update={"rating_scale": settle_scale(*ratings, settings.feedback, memory.rating_scale)})
 
 
-def is_forgotten(user: Column, state: State) -> Column:
-    return user_hash(user, state).isin(state.forgotten) if state.forgotten else F.lit(False)
-
-
-def blank_forgotten(rows: DataFrame, state: State) -> DataFrame:
-    """A forgotten user's rows stay countable, and hold nothing."""
-    if not state.forgotten:
-        return rows
-    marked = rows.withColumn("forgotten", is_forgotten(F.col("user"), state))
-    blanks = {name: F.when(~F.col("forgotten"), F.col(name)) for name in rows.columns if name != "source"}
-    blanks["rejected"] = F.when(F.col("forgotten"), FORGOTTEN).otherwise(F.col("rejected"))
-    return marked.withColumns(blanks).drop("forgotten")
-
-
-def _as_integers(frame: DataFrame, role: str) -> DataFrame:
-    """For rows stored as text before the ids were declared to be integers, whose files have since expired."""
-    return frame.withColumn(role, as_integer_id(F.col(role))).where(F.col(role).isNotNull())
+def _with_id_types(rows: DataFrame, types: Mapping[str, str], settings: InputSettings) -> DataFrame:
+    """Batches keep the type that they were read in, so a change of the setting can be undone."""
+    for role, wanted in types.items():
+        kind = rows.schema[role].dataType
+        if kind.simpleString() != "string" or wanted == "string":
+            rows = rows if kind.simpleString() == wanted else rows.withColumn(role, F.col(role).cast(wanted))
+            continue
+        rows = rows.where(~is_one_of(F.col(role), kind, getattr(settings, f"placeholder_{role}s")))
+        if unfit := rows.where(as_integer_id(F.col(role)).isNull()).select(role).first():
+            raise InputError(
+                f"Stored rows have {role} ids that are no integers, such as {unfit[0]!r}, and would be lost. If they "
+                f"stand for nobody, list them in input.placeholder_{role}s. Or "
+                f"else:{setting_line(f'input.{role}_type', 'text')}"
+            )
+        rows = rows.withColumn(role, as_integer_id(F.col(role)).cast(wanted))
+    return rows

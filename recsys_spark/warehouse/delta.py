@@ -3,19 +3,21 @@
 A target is a located path, or `table:` and a name.
 """
 
+import re
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import unquote
 
 from delta.tables import DeltaTable
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from recsys_spark.errors import InputError
-from recsys_spark.inputs.columnar import has_delta
+from recsys_spark.inputs.formats.columnar import has_delta
 from recsys_spark.session import delta_properties, is_submitted, sql_properties
 from recsys_spark.storage import tables
 from recsys_spark.storage.files import file_system, locate, spark_path
-from recsys_spark.warehouse.batches import is_forgotten
+from recsys_spark.warehouse.erased import MATCH, Erased
 from recsys_spark.warehouse.records import State
 from recsys_spark.warehouse.store import Warehouse
 
@@ -54,11 +56,13 @@ def mirror(spark: SparkSession, warehouse: Warehouse) -> None:
                 writer.saveAsTable(table_name)
             else:
                 writer.save(spark_path(target))
+            _remove_old_versions(spark, target, state, run.settings["publish"]["keep_runs"])
         mirrored = run.lists
 
 
-def purge(spark: SparkSession, state: State) -> None:
+def purge(spark: SparkSession, warehouse: Warehouse) -> None:
     """Delete forgotten users from every table we have written lists to, and its earlier versions with them."""
+    state = warehouse.state()
     at_once = {
         "spark.databricks.delta.retentionDurationCheck.enabled": "false",
         # Listing one folder would otherwise take 10,000 tasks.
@@ -70,8 +74,35 @@ def purge(spark: SparkSession, state: State) -> None:
             run_id = table.history(1).collect()[0]["userMetadata"] or ""
             with sql_properties(spark, at_once | {"spark.databricks.delta.commitInfo.userMetadata": run_id}):
                 if target in state.former_delta:
-                    table.delete(is_forgotten(F.col("user"), state))
+                    users = Erased.of(spark, warehouse, state).matched(table.toDF().select("user").distinct(), "user")
+                    table.delete(
+                        F.col("user").isin([row["user"] for row in users.where(F.col(MATCH).isNotNull()).collect()])
+                    )
                 table.vacuum(0)
+
+
+def _remove_old_versions(spark: SparkSession, target: str, state: State, keep: int) -> None:
+    """Each night writes the whole table again. Delta's own vacuum counts in hours, and this counts in writes.
+
+    A file that is older than the commit before the kept ones belongs to none of them, nor to a write in progress.
+    """
+    table = _our_table(spark, target, state)
+    assert table
+    writes = table.history().where(F.col("operationMetrics.numOutputRows").isNotNull()).orderBy(F.desc("version"))
+    times = writes.select(F.unix_millis("timestamp")).take(keep + 1)
+    if len(times) <= keep:
+        return
+    folder = locate(unquote(table.detail().collect()[0]["location"]))
+    current, files = {path.rpartition("/")[2] for path in table.toDF().inputFiles()}, file_system(folder)
+    for info in files.walk(folder):
+        parent, _, name = info.path.rpartition("/")
+        is_data = parent == files.qualified(folder) and re.fullmatch(r"\.?part-.*\.parquet(\.crc)?", name)
+        if (
+            is_data
+            and name.strip(".").removesuffix(".crc") not in current
+            and info.modified_ns <= (times[keep][0] + 1) * 10**6
+        ):
+            files.delete(info.path)
 
 
 def _name_of(target: str) -> str | None:

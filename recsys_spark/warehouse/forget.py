@@ -1,73 +1,152 @@
 """Erasing users from everything that is stored."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from datetime import timedelta
+from functools import reduce
+from typing import Any
+from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from recsys_spark.ids import spellings
+from recsys_spark.inputs.ids import canonical
 from recsys_spark.storage import tables
 from recsys_spark.storage.files import copy_folder
-from recsys_spark.warehouse.batches import FORGOTTEN, blank_forgotten, is_forgotten, user_hash
-from recsys_spark.warehouse.ingest import Overtaken, Revision, revise
-from recsys_spark.warehouse.records import Folder, State
+from recsys_spark.storage.scratch import remove_abandoned
+from recsys_spark.warehouse.erased import MATCH, Erased
+from recsys_spark.warehouse.records import Folder, Run, State
+from recsys_spark.warehouse.revision import Overtaken, Revision, revise
 from recsys_spark.warehouse.store import Warehouse
 
 _USER_COLUMNS = ("user", "similar_user")
+_FREE_TEXT = ("filter", "select", "placeholder_users", "real_ids")
+# A shorter id is looked for in paths only as a whole word.
+_SHORTEST_ID_IN_A_WORD = 4
 
 
-def forget(spark: SparkSession, warehouse: Warehouse, users: Sequence[str]) -> int:
-    """Rewrite each folder that names one of `users`, and bar them from later ingests. Returns the rows erased."""
+@dataclass(frozen=True)
+class Forgotten:
+    """The ids that were given, by what became of them. Those that were not found are barred from later ingests too."""
 
-    def work(revision: Revision) -> int:
-        base = revision.base
-        ids = spark.range(1).select(F.explode(F.lit(spellings(users))).alias("user"))
-        hashes = {row[0] for row in ids.select(user_hash(F.col("user"), base)).collect()}
-        wanted = base.model_copy(update={"forgotten": sorted(hashes | set(base.forgotten))})
-        for batch in base.batches:
-            if _names_any(revision.rows(batch.path), wanted):
-                revision.rewrite(batch, blank_forgotten(revision.rows(batch.path), wanted))
-        folders = {folder.path: folder for run in base.runs for folder in run.folders().values()}
-        rewritten = {path: new for path, old in folders.items() if (new := _without_users(revision, old, wanted))}
+    rows: int
+    erased: list[str]
+    erased_before: list[str]
+    not_found: list[str]
 
-        def swap(state: State) -> None:
-            if state.paths() - {state.ledger, *(batch.path for batch in state.batches)} != set(folders):
-                raise Overtaken
-            state.forgotten = wanted.forgotten
-            for run in state.runs:
-                for role, folder in run.folders().items():
-                    if folder.path in rewritten:
-                        setattr(run, role, None if role == "trained_on" else rewritten[folder.path])
 
-        revision.commit(swap)
-        return sum(b.rejected.get(FORGOTTEN, 0) for b in revision.batches) - sum(
-            b.rejected.get(FORGOTTEN, 0) for b in base.batches
-        )
+def forget(spark: SparkSession, warehouse: Warehouse, users: Sequence[str]) -> Forgotten:
+    """Rewrite whatever names one of `users`, and bar them from later ingests."""
 
-    erased = revise(spark, warehouse, work)
+    def work(revision: Revision) -> Forgotten:
+        are_integers = revision.ledger.memory.id_types.get("user", "string") != "string"
+        before = revision.erased.scopes
+        hashes = {user: revision.erased.hashes_of(user, are_integers) for user in users}
+        scopes = dict(before)
+        for one, scope in (entry for own in hashes.values() for entry in own.items()):
+            scopes[one] = max(scope, scopes.get(one, scope))
+        revision.erase(scopes)
+        rows = erase_everywhere(revision, [text for user in users if (text := canonical(user, are_integers=False))])
+        outcome = Forgotten(sum(rows.values()), [], [], [])
+        counted = set()
+        for user, own in hashes.items():
+            if (first := next(iter(own), None)) not in counted:
+                was_erased = first in before and before[first] >= own[first]
+                (
+                    outcome.erased if own.keys() & rows else outcome.erased_before if was_erased else outcome.not_found
+                ).append(user)
+                counted.add(first)
+        return outcome
+
+    return revise(spark, warehouse, work)
+
+
+def erase_everywhere(
+    revision: Revision, ids: Sequence[str] = (), also: Callable[[State], None] | None = None
+) -> Counter[int]:
+    """Commit the revision without its erased users. Returns the input rows of each hash that was found anywhere."""
+    warehouse, erased, base = revision.warehouse, revision.erased, revision.base
+    folders = {folder.path: folder for run in base.runs for folder in run.folders().values()}
+    batches = [batch.path for batch in (*revision.batches, *revision.withdrawn)]
+    found = _find(
+        revision, [*batches, *(f"{path}/{name}" for path, folder in folders.items() for name in folder.checksums)]
+    )
+    for kind in (revision.batches, revision.withdrawn):
+        revision.rewrite([batch for batch in kind if batch.path in found], erased.blank, kind)
+    rewritten = {
+        path: _without_users(revision, folder, names)
+        for path, folder in folders.items()
+        if (names := [name for name in folder.checksums if f"{path}/{name}" in found])
+    }
+    texts = unquote(base.model_dump_json() + " ".join(seen.path or "" for seen in revision.ledger.seen.values()))
+    in_words = [one for one in ids if len(one) >= _SHORTEST_ID_IN_A_WORD and one in texts]
+    for seen in revision.ledger.seen.values():
+        seen.path = None if erased.is_named_in(seen.path or "", in_words) else seen.path
+
+    def swap(state: State) -> None:
+        if state.run_paths() != set(folders):
+            raise Overtaken
+        for run in state.runs:
+            _redact(run, erased, in_words)
+            for role, folder in run.folders().items():
+                if folder.path in rewritten:
+                    setattr(run, role, None if role == "trained_on" else rewritten[folder.path])
+        if also:
+            also(state)
+
+    revision.commit(swap)
+    for run in warehouse.state().runs:
+        if run.status in ("published", "backfill"):
+            warehouse.write_manifest(run)
+    warehouse.remove_earlier_records()
     # Killed runs leave copies behind. A run that is still going fails, as it would at its next commit.
     warehouse.sweep(older_than=timedelta(0))
-    return erased
+    remove_abandoned()
+    rows = Counter({one: 0 for counts in found.values() for one in counts})
+    for path in batches:
+        rows.update(found.get(path, {}))
+    return rows
 
 
-def _names_any(table: DataFrame, state: State) -> bool:
-    return any(
-        not table.where(is_forgotten(F.col(name), state)).isEmpty() for name in _USER_COLUMNS if name in table.columns
-    )
-
-
-def _without_users(revision: Revision, old: Folder, state: State) -> Folder | None:
-    """A copy of the folder without the forgotten users, or None if it has none."""
-    warehouse = revision.warehouse
-    frames = {name: revision.rows(f"{old.path}/{name}") for name in old.checksums}
-    affected = {name: frame for name, frame in frames.items() if _names_any(frame, state)}
-    if not affected:
-        return None
-    path = revision.new_folder(old.path.partition("/")[0])
-    for name, frame in affected.items():
+def _find(revision: Revision, paths: Sequence[str]) -> dict[str, dict[int, int]]:
+    """For each of these tables that names an erased user, the rows of each hash. It takes one job."""
+    frames = [tables.read_frame(revision.spark, revision.warehouse.at(path)) for path in paths]
+    by_type: dict[Any, list[DataFrame]] = {}
+    for number, frame in enumerate(frames):
         for column in set(_USER_COLUMNS) & set(frame.columns):
-            frame = frame.where(~is_forgotten(F.col(column), state))
+            named = frame.select(F.lit(number).alias("table"), F.col(column).alias("user"))
+            by_type.setdefault(frame.schema[column].dataType, []).append(named)
+    found: dict[str, dict[int, int]] = {}
+    for alike in by_type.values():
+        matches = revision.erased.matched(reduce(DataFrame.union, alike), "user").where(F.col(MATCH).isNotNull())
+        for number, one, rows in matches.groupBy("table", MATCH).count().collect():
+            found.setdefault(paths[number], {})[one] = rows
+    return found
+
+
+def _without_users(revision: Revision, old: Folder, names: Sequence[str]) -> Folder:
+    """A copy of the folder, with the erased users gone from the tables in `names`."""
+    warehouse, path = revision.warehouse, revision.new_folder(old.path.partition("/")[0])
+    for name in names:
+        frame = tables.read_frame(revision.spark, warehouse.at(old.path, name))
+        for column in set(_USER_COLUMNS) & set(frame.columns):
+            frame = revision.erased.without(frame, column)
         tables.write_frame(frame, warehouse.at(path, name))
-    copy_folder(warehouse.at(old.path), warehouse.at(path), skip=[*affected, "manifest.json"])
+    copy_folder(warehouse.at(old.path), warehouse.at(path), skip=[*names, "manifest.json"])
     return warehouse.seal(path)
+
+
+def _redact(run: Run, erased: Erased, ids: Sequence[str]) -> None:
+    def redacted(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [redacted(entry) for entry in value]
+        return "(erased)" if value is not None and erased.is_named_in(str(value), ids) else value
+
+    run.input = erased.redact(run.input, ids)
+    for note in run.files:
+        note.path = erased.redact(note.path, ids)
+    for name in _FREE_TEXT:
+        for settings, key in ((run.settings["input"], name), (run.given, f"input.{name}")):
+            if key in settings:
+                settings[key] = redacted(settings[key])

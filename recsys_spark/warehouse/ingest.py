@@ -1,192 +1,289 @@
-"""Bringing the stored rows in line with the input files, reading only what is new or changed."""
+"""Bringing the stored rows in line with the input, reading only what is new or changed."""
 
 import hashlib
-from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import ExitStack
-from typing import TypeVar
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
+from py4j.protocol import Py4JJavaError
+from pyspark.sql import SparkSession
 
 from recsys_spark.errors import InputError
-from recsys_spark.inputs.settings import InputSettings
-from recsys_spark.inputs.sources import Source, table_version
-from recsys_spark.storage import tables
-from recsys_spark.storage.files import locate
-from recsys_spark.warehouse.batches import blank_forgotten, ingest_sources, store_batch
-from recsys_spark.warehouse.ledger import Changes, Held, Ledger
-from recsys_spark.warehouse.records import Batch, State
+from recsys_spark.inputs.contents import AN_EXPORT, digest, digest_of, is_export
+from recsys_spark.inputs.events import read_events
+from recsys_spark.inputs.formats.registry import refuse_unused_format
+from recsys_spark.inputs.formats.text_files import for_each, is_compressed
+from recsys_spark.inputs.profile import Profile, profile_of
+from recsys_spark.inputs.settings import InputSettings, TextFormat
+from recsys_spark.inputs.sources import Listing, Source, list_input
+from recsys_spark.settings import Settings
+from recsys_spark.storage.files import file_system
+from recsys_spark.warehouse.batches import settle_feedback, settle_id_types, store_events
+from recsys_spark.warehouse.changes import Departure, may_be_repeated, settle
+from recsys_spark.warehouse.ledger import Content, Seen, path_key
+from recsys_spark.warehouse.migration import migrate
+from recsys_spark.warehouse.nights import record_arrival
+from recsys_spark.warehouse.records import FileNote
+from recsys_spark.warehouse.revision import Revision, revise
 from recsys_spark.warehouse.store import Warehouse
 
-Result = TypeVar("Result")
+_DO_NOT_CHANGE_ROWS = {"max_malformed_share", "on_change", "optional", "real_ids"}
 
 
-class Overtaken(Exception):
-    """Another process changed the stored rows first."""
+@dataclass
+class Ingested:
+    notes: list[str] = field(default_factory=list)
+    files: list[FileNote] = field(default_factory=list)
 
 
-class Revision:
-    """A change to the batches and the ledger, made on `base` and committed as one."""
+@dataclass(frozen=True)
+class _Unit:
+    """What is read as one content: a file, a table, or all the files under a query."""
 
-    def __init__(self, spark: SparkSession, warehouse: Warehouse, folders: ExitStack) -> None:
-        self.spark, self.warehouse, self._folders = spark, warehouse, folders
-        self.base = warehouse.state()
-        self.batches = list(self.base.batches)
-        self.ledger = read_ledger(warehouse, self.base)
-        self._ledger_before = self.ledger.model_copy(deep=True)
-
-    def new_folder(self, kind: str) -> str:
-        return self._folders.enter_context(self.warehouse.new_folder(kind))
-
-    def rows(self, batch: str) -> DataFrame:
-        return tables.read_frame(self.spark, self.warehouse.at(batch))
-
-    def rewrite(self, old: Batch, rows: DataFrame) -> None:
-        new = store_batch(rows, self.warehouse.root, self.new_folder("batches"))
-        self.batches[self.batches.index(old)] = new
-        self.ledger.move(old.path, new.path)
-
-    def drop(self, dropped: Collection[Held]) -> None:
-        """Remove rows that the ledger no longer holds."""
-        for batch in list(self.batches):
-            numbers = [held.number for held in dropped if held.batch == batch.path]
-            if numbers and any(held.batch == batch.path for held in self.ledger.held.values()):
-                self.rewrite(batch, self.rows(batch.path).where(~F.col("source").isin(numbers)))
-            elif numbers:
-                self.batches.remove(batch)
-
-    def is_overtaken(self, state: State) -> bool:
-        return (state.ledger, state.forgotten) != (self.base.ledger, self.base.forgotten)
-
-    def commit(self, also: Callable[[State], None] | None = None) -> None:
-        if self.ledger == self._ledger_before and not also:
-            return
-        ledger = self.new_folder("ledgers")
-        self.warehouse.files.write(self.warehouse.at(ledger, "ledger.json"), self.ledger.model_dump_json().encode())
-
-        def change(state: State) -> None:
-            if self.is_overtaken(state):
-                raise Overtaken
-            state.ledger, state.batches = ledger, self.batches
-            if also:
-                also(state)
-
-        self.warehouse.commit(change)
+    path: str
+    key: str
+    digest: str
+    sources: Sequence[Source]
+    files: dict[str, str]
 
 
-def revise(spark: SparkSession, warehouse: Warehouse, work: Callable[[Revision], Result]) -> Result:
-    """Run `work`, which commits its revision, again and again until no other process gets in first."""
-    while True:
-        with ExitStack() as folders:
-            revision = Revision(spark, warehouse, folders)
-            try:
-                return work(revision)
-            except Overtaken:
-                continue
+def ingest(spark: SparkSession, warehouse: Warehouse, listing: Listing, settings: Settings) -> Ingested:
+    migrate(spark, warehouse)
+    return revise(spark, warehouse, lambda revision: _Ingest(revision, listing, settings).run())
 
 
-def read_ledger(warehouse: Warehouse, state: State) -> Ledger:
-    if not state.ledger:
-        return Ledger()
-    return Ledger.model_validate_json(warehouse.files.read(warehouse.at(state.ledger, "ledger.json")))
+def _reading(settings: InputSettings) -> str:
+    text = settings.model_dump_json(exclude=_DO_NOT_CHANGE_ROWS, exclude_defaults=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
-def ingest_files(
-    spark: SparkSession, warehouse: Warehouse, sources: Sequence[Source], settings: InputSettings
-) -> list[str]:
-    """Returns notes on what was done."""
-    reading = hashlib.sha256(
-        settings.model_dump_json(exclude={"max_malformed_share"}, exclude_defaults=True).encode()
-    ).hexdigest()[:12]
+class _Ingest:
+    def __init__(self, revision: Revision, listing: Listing, settings: Settings) -> None:
+        self.revision, self.ledger, self.settings = revision, revision.ledger, settings
+        self.listing = Listing(listing.path, list(listing.sources), dict(listing.passed_over))
+        self.reading, self.result = _reading(settings.input), Ingested()
+        self.before = {key: seen.model_copy() for key, seen in self.ledger.seen.items()}
 
-    def work(revision: Revision) -> list[str]:
-        ledger = revision.ledger
-        changes = ledger.update(sources, reading, lambda source: table_version(spark, source))
-        rows = 0
-        if changes.unread:
-            unread, path = list(changes.unread.values()), revision.new_folder("batches")
-            order = ledger.date_order if ledger.held else None
-            batch, events = ingest_sources(
-                spark,
-                unread,
-                settings,
-                warehouse.root,
-                path,
-                order,
-                lambda frame: blank_forgotten(frame, revision.base),
-            )
-            rows = batch.rows
-            if not rows and len(unread) + changes.copies == len(sources):
-                raise InputError(
-                    f"{sources[0].path} has no rows." if len(sources) == 1 else "The input files have no rows."
-                )
-            ledger.held |= {
-                digest: Held(batch=path, number=n, reading=reading) for n, digest in enumerate(changes.unread)
-            }
-            ledger.columns, ledger.date_order = events.columns or ledger.columns, events.date_order
-            _refuse_overwritten(revision, changes)
-            revision.batches.append(batch)
-        revision.drop(changes.dropped.values())
+    def run(self) -> Ingested:
+        revision, ledger = self.revision, self.ledger
+        units = self._units(self._look_at_files())
+        earlier = self._take_out_those_to_read_again(units)
+        unread = list({unit.digest: unit for unit in units if unit.digest not in ledger.contents}.values())
+        stored = self._read(unread, {one for content in earlier for one in content.files.values()})
+        revision.drop([content.number for content in earlier], revision.batches)
+        # Under a query, new files come in one content with old ones.
+        again = {one for content in earlier for one in content.files.values()}
+        arrived = [ledger.contents[unit.digest].number for unit in unread if not again >= set(unit.files.values())]
+        if len(arrived) < len(unread):
+            stored = profile_of(revision.rows_of(arrived)) if revision.holding(arrived) else Profile()
+
+        changes, added = settle(revision, self._departures(units, stored), arrived)
+        rows = revision.rows()
+        usable = [batch for batch in revision.batches if ledger.profiles[batch.path].whole.kept]
+        ledger.memory.id_types = settle_id_types(usable, self.settings.input, ledger.memory.id_types)
+        ledger.memory = settle_feedback(rows.profile, added or stored, self.settings, ledger.memory)
+        if not rows.profile.whole.kept or any(
+            batch.user_type != ledger.memory.id_types["user"] or batch.item_type != ledger.memory.id_types["item"]
+            for batch in usable
+        ):
+            revision.rows().log(self.settings.input)  # Stops before anything is committed.
+        record_arrival(
+            ledger,
+            arrived,
+            added or stored,
+            is_correction=len(changes) >= len(arrived) and any(note.removed for note in changes),
+        )
+        revision.compact()
         revision.commit()
-        return _notes(ledger, changes, sources, rows, reading)
+        return self._report(units, changes, earlier)
 
-    return revise(spark, warehouse, work)
+    def _look_at_files(self) -> dict[Source, str]:
+        """The digest of each source. Files are opened only if their size or time has changed."""
+        ledger, listing, base = self.ledger, self.listing, self.revision.base
 
+        def look(source: Source) -> str | None:
+            seen = ledger.seen.get(path_key(source.path, base))
+            if not source.is_table and seen and (seen.size, seen.modified_ns) == (source.size, source.modified_ns):
+                return seen.digest
+            if ledger.has_packed_digests and is_compressed(source.path):
+                packed = digest(self.revision.spark, source, unpack=False)
+                if packed in ledger.contents or packed in ledger.withdrawn:
+                    return packed
+            return None if is_export(source) else digest(self.revision.spark, source)
 
-def withdraw(spark: SparkSession, warehouse: Warehouse, path: str) -> int:
-    """Remove one file's rows, and return their number. That content is never read again; a corrected file is."""
+        found = dict(zip(listing.sources, for_each(look, listing.sources), strict=True))
+        digests = {source: one for source, one in found.items() if one}
+        listing.passed_over |= {source.path: AN_EXPORT for source in found if source not in digests}
+        listing.sources = list(digests)
+        listing.require_data()
+        refuse_unused_format(listing.sources, self.settings.input, "input")
 
-    def work(revision: Revision) -> int:
-        ledger = revision.ledger
-        seen = ledger.seen.get(path if path.startswith("table:") else locate(path))
-        if seen is None:
-            raise InputError(f"{path} has not been ingested into {warehouse.root}. Give the path that was read.")
-        if seen.digest in ledger.held:
-            ledger.withdrawn.append(seen.digest)
-            revision.drop([ledger.held.pop(seen.digest)])
-            revision.commit()
-        return sum(batch.rows for batch in revision.base.batches) - sum(batch.rows for batch in revision.batches)
-
-    return revise(spark, warehouse, work)
-
-
-def _refuse_overwritten(revision: Revision, changes: Changes) -> None:
-    """A file that is rewritten with each new day's rows looks like a correction, and would lose the earlier days."""
-    pairs = {path: (old, revision.ledger.held[digest]) for path, (old, digest) in changes.corrected.items()}
-    spans = _time_spans(revision, [held for pair in pairs.values() for held in pair])
-    for path, (old, new) in pairs.items():
-        before, after = spans.get((old.batch, old.number)), spans.get((new.batch, new.number))
-        is_later = before and after and before[1] is not None and after[0] is not None and after[0] > before[1]
-        if before and (after is None or (is_later and before[2] > 1)):
-            change = (
-                "has no rows any more" if after is None else "now holds only events that are later than all it held"
+        keys = {source: path_key(source.path, base) for source in digests}
+        for source, key in keys.items():
+            is_hidden = (
+                self.before[key].path is None if key in self.before else self.revision.erased.is_named_in(source.path)
             )
+            ledger.seen[key] = Seen(
+                path=None if is_hidden else source.path,
+                size=source.size,
+                modified_ns=source.modified_ns,
+                digest=digests[source],
+            )
+        if any(self.before.get(key) != ledger.seen[key] for key in keys.values()):
+            listed = set(keys.values())
+            unlisted = [seen for key, seen in ledger.seen.items() if key not in listed and not seen.is_gone]
+            for seen, exists in zip(unlisted, for_each(_exists, unlisted), strict=True):
+                seen.is_gone = not exists
+        return digests
+
+    def _units(self, digests: dict[Source, str]) -> list[_Unit]:
+        base, settings = self.revision.base, self.settings.input
+        wanted = {source: one for source, one in digests.items() if one not in self.ledger.withdrawn}
+        if not settings.select:
+            keys = {source: path_key(source.path, base) for source in wanted}
+            return [
+                _Unit(source.path, keys[source], one, [source], {keys[source]: one}) for source, one in wanted.items()
+            ]
+        distinct = {one: source for source, one in wanted.items()}
+        joined = [source for path in settings.tables.values() for source in list_input(path, TextFormat()).sources]
+        whole = digest_of(" ".join([*sorted(distinct), *(digest(self.revision.spark, source) for source in joined)]))
+        files = {path_key(source.path, base): one for source, one in wanted.items()}
+        return (
+            [_Unit(self.listing.path, path_key(self.listing.path, base), whole, list(distinct.values()), files)]
+            if wanted
+            else []
+        )
+
+    def _take_out_those_to_read_again(self, units: Sequence[_Unit]) -> list[Content]:
+        """The contents that were read with other settings, and whose files are all still there."""
+        present, contents = {one for unit in units for one in unit.files.values()}, self.ledger.contents
+        outdated = [
+            key
+            for key, content in contents.items()
+            if content.reading != self.reading and content.files and present >= set(content.files.values())
+        ]
+        return [contents.pop(key) for key in outdated]
+
+    def _read(self, units: Sequence[_Unit], accepted_digests: set[str]) -> Profile:
+        revision, ledger, settings = self.revision, self.ledger, self.settings.input
+        sources, paths, accepted = [], {}, set()
+        for unit in units:
+            own = [replace(source, number=ledger.new_number()) for source in unit.sources]
+            ledger.contents[unit.digest] = Content(
+                number=own[0].number, origin=unit.key, reading=self.reading, files=unit.files
+            )
+            sources += own
+            paths[own[0].number] = unit.path
+            accepted |= {source.number for source in own if accepted_digests & set(unit.files.values())}
+        if not sources:
+            self.result.notes.append(f"0 of {len(self.listing.sources):,} files were new or changed, with 0 rows")
+            return Profile()
+        events = read_events(revision.spark, revision.new_temp, sources, settings, ledger.memory, accepted)
+        root, folder, is_first = revision.warehouse.root, revision.new_folder("batches"), not ledger.memory.columns
+        batch, profile = store_events(events, paths, settings, root, folder, is_first, revision.erased.blank)
+        is_all = len(
+            {self.ledger.seen[path_key(one.path, revision.base)].digest for one in self.listing.sources}
+        ) == len(sources)
+        if not batch.rows and is_all and not any(unit.key in self.before for unit in units):
             raise InputError(
-                f"{path} {change}, so taking it as a correction would lose {before[2]:,} stored rows. Give new rows "
-                "a new file name or, if the old rows were wrong, remove them with `recsys-spark withdraw`."
+                f"{sources[0].path} has no rows." if len(sources) == 1 else "The input files have no rows."
             )
+        revision.add(batch, profile, revision.batches)
+        ledger.memory = events.memory
+        read = f"{len(sources):,} of {len(self.listing.sources):,} files were new or changed, with {batch.rows:,} rows"
+        self.result.notes += [read, *events.notes]
+        return profile
+
+    def _departures(self, units: Sequence[_Unit], arrived: Profile) -> list[Departure]:
+        """The contents that were overwritten, and those that have gone and that the new rows could repeat."""
+        ledger, tallies = self.ledger, self.revision.rows().profile.sources
+        listed = {unit.digest for unit in units}
+        live = listed | {seen.digest for seen in ledger.seen.values() if not seen.is_gone}
+        overwritten = {
+            seen.digest: key
+            for key, seen in self.before.items()
+            if seen.digest != ledger.seen[key].digest and not seen.is_gone
+        }
+        by_key, departures = {unit.key: unit for unit in units}, []
+        paths = {path_key(source.path, self.revision.base): source.path for source in self.listing.sources}
+        for one, content in ledger.contents.items():
+            if one in live:
+                content.status = "current"
+                continue
+            is_of_query = content.status == "current" and one not in content.files.values()
+            key = content.origin if is_of_query and content.origin in by_key else overwritten.get(one)
+            if key:
+                unit = by_key.get(key)
+                successor = ledger.contents[unit.digest].number if unit else None
+                on_change = self._on_change(content, unit) if is_of_query and unit else self.settings.input.on_change
+                departures.append(
+                    Departure(one, content, unit.path if unit else paths[key], True, successor, on_change)
+                )
+                continue
+            if may_be_repeated(content, tallies.get(content.number), arrived):
+                path = (content.origin in ledger.seen and ledger.seen[content.origin].path) or "An earlier input"
+                departures.append(
+                    Departure(one, content.model_copy(), path, False, None, self.settings.input.on_change)
+                )
+            content.status = "gone" if content.status == "current" else content.status
+        return departures
+
+    def _on_change(self, content: Content, unit: _Unit) -> str:
+        """A query's rows cannot be traced to their files, but the files can show why some rows are missing."""
+        lost = [key for key, one in content.files.items() if one not in unit.files.values()]
+        withdrawn = [key for key in lost if content.files[key] in self.ledger.withdrawn]
+        changed = [key for key in lost if key in unit.files and key not in withdrawn]
+        if self.settings.input.on_change != "auto":
+            return self.settings.input.on_change
+        for key in changed:
+            if 2 * self.ledger.seen[key].size < self.before[key].size and len(content.files) > 1:
+                raise InputError(
+                    f"{self.ledger.seen[key].path or 'An input file'} has lost over half its size. Nothing was "
+                    "changed. "
+                    'If this is an accident, restore it. Otherwise set input.on_change to "keep" or "replace".'
+                )
+        if lost and len(withdrawn) == len(lost):
+            return "replace"
+        return "keep" if lost and not (changed or withdrawn) else "auto"
+
+    def _report(self, units: Sequence[_Unit], changes: list[FileNote], earlier: Sequence[Content]) -> Ingested:
+        ledger, base, tallies = self.ledger, self.revision.base, self.revision.rows().profile.sources
+        empty = {unit.digest for unit in units if ledger.contents[unit.digest].number not in tallies}
+        skipped, known = dict(self.listing.passed_over), set()
+        for source in self.listing.sources:
+            one = ledger.seen[path_key(source.path, base)].digest
+            if (
+                why := "withdrawn"
+                if one in ledger.withdrawn
+                else "empty"
+                if one in empty
+                else one in known and "a copy of another"
+            ):
+                skipped[source.path] = why
+            known.add(one)
+        counted = {
+            "files skipped as copies of another": list(skipped.values()).count("a copy of another"),
+            "files read again with the new input settings, and their old rows replaced": sum(
+                len(one.files) for one in earlier
+            ),
+            "files read with earlier input settings, and kept as they are": sum(
+                one.reading != self.reading for one in ledger.contents.values()
+            ),
+        }
+        self.result.notes += [f"{what}: {count:,}" for what, count in counted.items() if count]
+        self.result.files = [
+            *changes,
+            *(FileNote(path=path, outcome=f"passed over as {why}") for path, why in skipped.items()),
+        ]
+        for note in self.result.files:
+            note.path = self.revision.erased.redact(note.path)
+        return self.result
 
 
-def _time_spans(
-    revision: Revision, places: Iterable[Held]
-) -> dict[tuple[str, int], tuple[int | None, int | None, int]]:
-    time = F.unix_micros("timestamp")
-    spans: dict[tuple[str, int], tuple[int | None, int | None, int]] = {}
-    for batch in {held.batch for held in places}:
-        by_source = revision.rows(batch).groupBy("source").agg(F.min(time), F.max(time), F.count("*"))
-        spans |= {(batch, number): (first, last, rows) for number, first, last, rows in by_source.collect()}
-    return spans
-
-
-def _notes(ledger: Ledger, changes: Changes, sources: Sequence[Source], rows: int, reading: str) -> list[str]:
-    withdrawn = sum(ledger.seen[source.path].digest in ledger.withdrawn for source in sources)
-    counted = {
-        "corrected, and their old rows replaced": len(changes.corrected),
-        "skipped as copies of another": changes.copies,
-        "skipped as withdrawn": withdrawn,
-        "read with earlier input settings, and kept as they are": sum(
-            held.reading != reading for held in ledger.held.values()
-        ),
-    }
-    read = f"{len(changes.unread):,} of {len(sources):,} files were new or changed, with {rows:,} rows"
-    return [read, *(f"files {what}: {count:,}" for what, count in counted.items() if count)]
+def _exists(seen: Seen) -> bool:
+    """A path that is not kept, or is in a store that this night cannot reach, is taken to have gone."""
+    if seen.path is None or seen.path.startswith("table:"):
+        return seen.path is not None
+    try:
+        return file_system(seen.path).exists(seen.path)
+    except (OSError, Py4JJavaError):
+        return False

@@ -1,90 +1,78 @@
-"""Which input files the warehouse holds. Rows belong to a content: a copy adds none, a correction swaps them."""
+"""Which input the warehouse holds. Rows belong to a content: a copy adds none, and a rename loses none."""
 
-import hashlib
-import uuid
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Iterable
+from typing import Literal
 
 from pydantic import BaseModel
 
-from recsys_spark.inputs.sources import Source
-from recsys_spark.storage.files import file_system
+from recsys_spark.inputs.contents import digest_of
+from recsys_spark.inputs.memory import Memory
+from recsys_spark.inputs.profile import Profile
+from recsys_spark.warehouse.records import Batch, State
+from recsys_spark.warehouse.store import Warehouse
 
 
 class Seen(BaseModel):
-    """What was at a path when it was last listed."""
+    """What was at a path when it was last listed. A path that names an erased user is not kept."""
 
+    path: str | None
     size: int
     modified_ns: int
     digest: str
+    is_gone: bool = False
 
 
-class Held(BaseModel):
-    """Where a content's rows are: in `batch`, with `source` = `number`. `reading` hashes the input settings."""
+class Content(BaseModel):
+    """The stored rows whose `source` is `number`: those of one file, or of all the files that a query was run over."""
 
-    batch: str
     number: int
-    reading: str
+    origin: str  # The key of the path that they were first read from.
+    reading: str  # A hash of the input settings.
+    files: dict[str, str]  # The digest of each of those files, by the key of its path.
+    # `gone` once no path holds it. `left` is for rows that are kept although their file no longer has them.
+    status: Literal["current", "gone", "left"] = "current"
 
 
-@dataclass(frozen=True)
-class Changes:
-    unread: dict[str, Source]  # By digest.
-    dropped: dict[str, Held]
-    corrected: dict[str, tuple[Held, str]]  # By path: where the old rows are, and the new digest.
-    copies: int
+class Arrival(BaseModel):
+    """The rows that one ingest added."""
+
+    number: int
+    sources: list[int]
+    rows: int
+    kept: int
+    rejected: dict[str, int]
+    day: int | None  # Of the newest of them.
 
 
 class Ledger(BaseModel):
-    seen: dict[str, Seen] = {}
-    held: dict[str, Held] = {}
-    withdrawn: list[str] = []
-    columns: dict[str, str] = {}
-    date_order: str | None = None
+    seen: dict[str, Seen] = {}  # By the key of the path.
+    contents: dict[str, Content] = {}  # By digest.
+    withdrawn: dict[str, Content | None] = {}  # By digest, with the rows that undoing it brings back.
+    # Format 1 knew a compressed file by its compressed bytes.
+    has_packed_digests: bool = False
+    next_number: int = 0
+    profiles: dict[str, Profile] = {}  # By the path of the batch.
+    memory: Memory = Memory()
+    arrivals: list[Arrival] = []
 
-    def update(self, sources: Sequence[Source], reading: str, version: Callable[[Source], str | None]) -> Changes:
-        """Take in a new listing. Rows of files that have gone stay."""
-        before = {source.path: self.seen[source.path].digest for source in sources if source.path in self.seen}
-        with ThreadPoolExecutor(8) as pool:
-            digests = list(pool.map(lambda source: self._digest(source, version), sources))
-        listed = {source.path: digest for source, digest in zip(sources, digests, strict=True)}
-        self.seen |= {s.path: Seen(size=s.size, modified_ns=s.modified_ns, digest=listed[s.path]) for s in sources}
+    @staticmethod
+    def read(warehouse: Warehouse, state: State) -> "Ledger":
+        if not state.ledger:
+            return Ledger()
+        return Ledger.model_validate_json(warehouse.files.read(warehouse.at(state.ledger, "ledger.json")))
 
-        # A path that has gone, and whose content was also under a listed path, was a copy or has been renamed.
-        in_play = {*before.values(), *digests}
-        others = [path for path, seen in self.seen.items() if path not in listed and seen.digest in in_play]
-        for path in others:
-            if not file_system(path).exists(path):
-                del self.seen[path]
+    def new_number(self) -> int:
+        self.next_number += 1
+        return self.next_number - 1
 
-        live = {seen.digest for seen in self.seen.values()} - set(self.withdrawn)
-        unread = {
-            digest: source
-            for source, digest in zip(sources, digests, strict=True)
-            if digest in live and (digest not in self.held or self.held[digest].reading != reading)
-        }
-        dropped = {digest: held for digest, held in self.held.items() if digest not in live or digest in unread}
-        files = {source.path for source in sources if not source.is_table}
-        corrected = {
-            path: (dropped[old], listed[path])
-            for path, old in before.items()
-            if path in files and old in dropped and old != listed[path] and listed[path] in unread
-        }
-        self.held = {digest: held for digest, held in self.held.items() if digest not in dropped}
-        return Changes(unread, dropped, corrected, len(digests) - len(set(digests)))
+    def profile(self, batches: Iterable[Batch]) -> Profile:
+        return sum((self.profiles[batch.path] for batch in batches), Profile())
 
-    def move(self, old_batch: str, new_batch: str) -> None:
-        for held in self.held.values():
-            if held.batch == old_batch:
-                held.batch = new_batch
+    def leave(self, content: Content) -> None:
+        """Keep what is stored under the content's number, as rows that have left their file."""
+        self.contents[f"left-{content.number}"] = content.model_copy(update={"status": "left", "files": {}})
 
-    def _digest(self, source: Source, version: Callable[[Source], str | None]) -> str:
-        seen = self.seen.get(source.path)
-        if source.is_table:
-            content = f"{source.path} {version(source) or uuid.uuid4()}"
-        elif seen and (seen.size, seen.modified_ns) == (source.size, source.modified_ns):
-            return seen.digest
-        else:
-            content = f"{file_system(source.path).digest(source.path)} {source.partitions}"
-        return hashlib.sha256(content.encode()).hexdigest()[:32]
+
+def path_key(path: str, state: State) -> str:
+    """A path can hold a user's id, as in `user=alice/`, so paths are looked up by a salted hash."""
+    return digest_of(f"{state.id} {path}")

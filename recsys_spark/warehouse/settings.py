@@ -10,9 +10,18 @@ class GateSettings(Section):
         0.2, ge=0, le=1, description="The share of the published run's users that may be lost."
     )
     max_coverage_loss: float = Field(
-        0.5, ge=0, le=1, description="The share by which the number of distinct recommended items may fall."
+        0.5,
+        ge=0,
+        le=1,
+        description="The share by which the distinct recommended items, the eligible items or the catalogue may fall.",
     )
     max_feed_age_days: float = Field(3, gt=0, description="How long before `--as-of` the newest event may be.")
+    min_night_size: float = Field(
+        0.07, ge=0, le=1, description="The least size of tonight's input, as a share of a usual day's."
+    )
+    min_night_kept: float = Field(
+        0.1, ge=0, le=1, description="The least share of tonight's rows that is kept, as a share of what usually is."
+    )
     verify_users: int = Field(25, ge=1, le=10_000, description="Users whose lists are recomputed before publishing.")
 
 

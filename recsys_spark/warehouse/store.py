@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
+from typing import Any
 
 from recsys_spark.errors import InputError
 from recsys_spark.storage import tables
@@ -18,12 +19,15 @@ from recsys_spark.storage.files import file_system, locate
 from recsys_spark.storage.version import refuse_newer
 from recsys_spark.warehouse.records import Folder, Run, State
 
-KINDS = ("batches", "ledgers", "histories", "models", "runs", "temp")
+KINDS = ("batches", "withdrawn", "erased", "ledgers", "histories", "models", "runs", "temp")
 _RECORDS_KEPT = 100
+_MARKS_KEPT = 256
 _RECORD = re.compile(r"\d{10}\.json")
 _STAMP = "%Y%m%dT%H%M%SZ"
 _FOLDER = re.compile(r"(\d{8}T\d{6}Z)-[0-9a-f]{12}")
-_OWN_FILE = re.compile(r"\.?(part-.*\.parquet|_SUCCESS|(manifest|model|ledger)\.json|[0-9a-f]{32}\.draft)(\.crc)?")
+_OWN_FILE = re.compile(
+    r"\.?(part-.*\.(parquet|json)|_SUCCESS|(manifest|model|ledger)\.json|[0-9a-f]{32}\.draft)(\.crc)?"
+)
 
 
 class Warehouse:
@@ -58,15 +62,33 @@ class Warehouse:
         """Apply `change`, which may be called again, to the latest state. Then remove the folders it let go of."""
         while True:
             number, state = self._latest()
-            before = state.paths()
+            before, mark = state.paths(), uuid.uuid4().hex[:8]
             change(state)
-            if self.files.create(
-                self.at("_commits", f"{number + 1:010d}.json"), state.model_dump_json(indent=1).encode()
-            ):
+            state.lineage = " ".join([*state.lineage.split()[-_MARKS_KEPT:], mark])
+            if not self.files.create(self._record_path(number + 1), state.model_dump_json(indent=1).encode()):
+                continue
+            # Old records are deleted, so a writer that stalled can find its number free long after it was taken.
+            if mark in self.state().lineage.split():
                 break
-        self.files.delete(self.at("_commits", f"{max(number - _RECORDS_KEPT, 0):010d}.json"))
+            self.files.delete(self._record_path(number + 1))
+        self.files.delete(self._record_path(max(number - _RECORDS_KEPT, 0)))
         self.remove(before - state.paths())
         return state
+
+    def record(self) -> dict[str, Any]:
+        """The latest record, as it is written."""
+        return self._latest_record()[1]
+
+    def remove_earlier_records(self) -> None:
+        """With the drafts of killed commits. They can name users who have since been erased."""
+        latest = self._record_path(self._latest_record()[0]).rpartition("/")[2]
+        for name in self.files.names(self.at("_commits")):
+            if (_RECORD.fullmatch(name) and name < latest) or _OWN_FILE.fullmatch(name):
+                self.files.delete(self.at("_commits", name))
+
+    def write_manifest(self, run: Run) -> None:
+        assert run.lists
+        self.files.write(self.at(run.lists.path, "manifest.json"), run.model_dump_json(indent=2).encode())
 
     @contextmanager
     def new_folder(self, kind: str) -> Iterator[str]:
@@ -80,7 +102,7 @@ class Warehouse:
 
     def seal(self, path: str) -> Folder:
         names = [name for name in self.files.names(self.at(path)) if "." not in name]
-        return Folder(path=path, checksums={name: tables.checksum(self.at(path, name)) for name in names})
+        return Folder(path=path, checksums={name: tables.checksum_as_written(self.at(path, name)) for name in names})
 
     def sweep(self, older_than: timedelta) -> None:
         """Remove what killed runs left behind. Younger folders may belong to a run that is still going."""
@@ -100,13 +122,21 @@ class Warehouse:
                 for path in [folder] if len(ours) == len(found) else ours:
                     self.files.delete(path)
 
+    def _record_path(self, number: int) -> str:
+        return self.at("_commits", f"{number:010d}.json")
+
     def _latest(self) -> tuple[int, State]:
-        records = [name for name in self.files.names(self.at("_commits")) if _RECORD.fullmatch(name)]
-        if not records:
-            return 0, State()
-        record = json.loads(self.files.read(self.at("_commits", records[-1])))
-        refuse_newer(record["format"], self.root)
-        return int(records[-1][:-5]), State.model_validate(record)
+        number, record = self._latest_record()
+        return number, State.model_validate(record)
+
+    def _latest_record(self) -> tuple[int, dict[str, Any]]:
+        while records := [name for name in self.files.names(self.at("_commits")) if _RECORD.fullmatch(name)]:
+            # A newer commit may have deleted it since the listing.
+            with suppress(FileNotFoundError):
+                record = json.loads(self.files.read(self.at("_commits", records[-1])))
+                refuse_newer(record["format"], self.root)
+                return int(records[-1][:-5]), record
+        return 0, {}
 
 
 def new_name(kind: str) -> str:

@@ -48,7 +48,7 @@ ON_BLOCK = [
 def trainings(spark):
     sandbox, settings = Sandbox(spark, None), resolve({})
     with sandbox.workspace(settings) as workspace:
-        prepared = sandbox.prepare(workspace, sandbox.read(spark.createDataFrame(LOG), settings, None), settings)
+        prepared = sandbox.prepare(workspace, sandbox.read(spark.createDataFrame(LOG), settings), settings)
     engines = {"block": {}, "join": {"plan": "join"}, "cramped": {"memory_mb": 0.001}}
     yield {
         name: Training(Workspace(spark, EngineSettings(**engine), sandbox.new_path()), prepared.histories, None, None)

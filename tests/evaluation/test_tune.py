@@ -51,7 +51,7 @@ def test_the_file_keeps_the_given_settings_but_not_those_of_spark(tmp_path):
     given = {"feedback.events.buy": 2, "recommend.k": 5, "model.smoothing": 3, "spark.fs.secret.key": "hidden"}
     trials = [Trial(number, {"name": name}, Estimate(0.5), 0) for number, name in ((1, "cosine"), (2, "ease"))]
     (tmp_path / "tuned.toml").write_text(Tuned(None, "ndcg", trials, given).as_toml())
-    assert read_given(tmp_path / "tuned.toml") == {"feedback.events.buy": 2, "recommend.k": 5, "model.name": "cosine"}
+    assert read_given([tmp_path / "tuned.toml"]) == {"feedback.events.buy": 2, "recommend.k": 5, "model.name": "cosine"}
 
 
 def test_tuning_across_models_writes_the_winner(spark, tmp_path):
@@ -65,7 +65,7 @@ def test_tuning_across_models_writes_the_winner(spark, tmp_path):
     assert trials[5]["model"]["smoothing"] == pytest.approx(4 * trials[4]["model"]["smoothing"], rel=1e-3)
     best = max(trials, key=lambda trial: trial["score"]["mean"])["model"]
     assert best["name"] == "multinomial"
-    assert resolve(read_given(tmp_path / "tuned.toml")).model == MODELS["multinomial"](**best)
+    assert resolve(read_given([tmp_path / "tuned.toml"])).model == MODELS["multinomial"](**best)
     assert "--overwrite" in command("tune", *files).err
 
 

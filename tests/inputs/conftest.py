@@ -1,8 +1,9 @@
 import pytest
 
 from recsys_spark.inputs.events import read_events
+from recsys_spark.inputs.memory import Memory
 from recsys_spark.inputs.settings import InputSettings
-from recsys_spark.inputs.sources import find_sources
+from recsys_spark.inputs.sources import list_input
 from recsys_spark.session import sql_properties
 
 
@@ -20,13 +21,15 @@ def write(tmp_path):
 
 
 @pytest.fixture
-def read(spark):
+def read(spark, tmp_path_factory):
     """The events at a path, and their rows as dicts. These name their file, and hold times as UTC text."""
 
     def collect(path, date_order=None, **settings):
         settings = InputSettings(**settings)
-        sources = find_sources(str(path), settings)
-        events = read_events(spark, sources, settings, date_order)
+        sources = list_input(str(path), settings).sources
+        events = read_events(
+            spark, lambda: str(tmp_path_factory.mktemp("copy")), sources, settings, Memory(date_order=date_order)
+        )
         with sql_properties(spark, {**events.properties, "spark.sql.session.timeZone": "UTC"}):
             rows = events.frame.withColumn("timestamp", events.frame["timestamp"].cast("string")).collect()
         return events, [{**row.asDict(), "file": sources[row.source].path.rpartition("/")[2]} for row in rows]

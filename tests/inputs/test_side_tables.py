@@ -1,16 +1,16 @@
 import pytest
-from pyspark.sql.types import IntegerType, StringType
 
 from recsys_spark.errors import InputError
+from recsys_spark.inputs.parsing.conditions import with_condition
 from recsys_spark.inputs.settings import TextFormat
-from recsys_spark.inputs.side_tables import find_column, match_id_type, read_side_table, with_condition
+from recsys_spark.inputs.side_tables import find_column, match_ids, read_side_table
 
 
 @pytest.fixture
 def load(spark, write):
     def read(files, roles=None, **text_format):
         return read_side_table(
-            spark, str(write(files)), TextFormat(**text_format), roles or {"item": None}, "catalogue"
+            spark, None, str(write(files)), TextFormat(**text_format), roles or {"item": None}, "catalogue"
         )
 
     return read
@@ -58,5 +58,5 @@ def test_a_malformed_row_is_an_error(load, text, message):
 
 def test_ids_take_the_type_of_the_log(spark):
     texts = spark.sql("SELECT explode(array('7', '8.0', '8.5', 'x', '3000000000')) AS item, 12345678.0D AS user")
-    frame = match_id_type(match_id_type(texts, "item", IntegerType()), "user", StringType())
+    frame = match_ids(match_ids(texts, "item", spark.sql("SELECT 1")), "user", spark.sql("SELECT 'a'"))
     assert [tuple(row) for row in frame.collect()] == [(item, "12345678") for item in (7, 8, None, None, None)]

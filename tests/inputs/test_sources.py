@@ -6,9 +6,13 @@ from pydantic import ValidationError
 
 from recsys_spark.errors import InputError
 from recsys_spark.inputs.settings import InputSettings, TextFormat
-from recsys_spark.inputs.sources import Source, find_sources, is_delta
+from recsys_spark.inputs.sources import Source, is_delta, list_input
 
 AUTO = TextFormat()
+
+
+def find_sources(path, text_format, exclude=None):
+    return list_input(path, text_format, exclude).sources
 
 
 def test_a_folder_gives_its_data_files_with_their_formats_and_partitions(write):

@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from recsys_spark.errors import InputError
-from recsys_spark.inputs import survey
+from recsys_spark.inputs.formats import text_files
 
 CLEAN = 'user,item,note\n0042,"12"" vinyl",a\n42,"b,c",x\nü,NA,\nnull,#1,"y"\n'
 PAIRS = [("0042", '12" vinyl'), ("42", "b,c"), ("ü", "NA"), ("null", "#1")]
@@ -62,9 +62,9 @@ def test_other_encodings_need_the_setting(write, read, encoding):
     assert pairs(read(folder, encoding=encoding)[1]) == [("ü", "€"), ("ö", "b")]
 
 
-@pytest.mark.parametrize("driver_bytes", [0, 1 << 20], ids=["large", "small"])
-def test_faults_far_below_the_head_are_found(write, read, monkeypatch, driver_bytes):
-    monkeypatch.setattr(survey, "_DRIVER_BYTES", driver_bytes)
+@pytest.mark.parametrize("chunk", [7, 1 << 20])
+def test_faults_far_below_the_head_are_found(write, read, monkeypatch, chunk):
+    monkeypatch.setattr(text_files, "CHUNK", chunk)
     start = "user,item\n" + "1,a\n" * 5000
     files = {"open.csv": f'{start}2,"b\n3,c\n4,"d"\n', "end.csv": f'{start}2, "b\n', "fine.csv": f'{start}2,"b\nc"\n'}
     folder = write(files | {"latin.csv": f"{start}ü,a\n".encode("latin-1")})
@@ -108,8 +108,8 @@ def test_json_numbers_are_exact_integer_ids(write, read):
         ("a.csv.gz", gzip.compress(CLEAN.encode())[:-12], {}, "cannot be read"),
         ("a.xlsx", b"PK\x03\x04", {}, "save it as CSV"),
         ("a.parquet", b"PAR1", {}, "not a whole Parquet file"),
-        ("a.json", '{\n"rows": []\n}', {}, "neither JSON Lines"),
-        ("a.json", '{"user":1,"item":[1,2]}', {}, "cannot be the item"),
+        ("a.json", '{\n"rows": []\n}', {}, "no user column.*'rows'"),
+        ("a.json", '{"user":1,"item":{"a":2}}', {"item": "item"}, "cannot be the item.*'item.a'"),
         ("a.json", '{"user_id":1,"item":1}\n{"userId":1,"item":1}', {}, "one spelling"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -8,9 +8,15 @@ from pyarrow import orc
 
 from recsys_spark.errors import InputError
 from recsys_spark.inputs.events import read_events
+from recsys_spark.inputs.formats.columnar import table_version
+from recsys_spark.inputs.memory import Memory
 from recsys_spark.inputs.settings import InputSettings
-from recsys_spark.inputs.sources import Source, find_sources, table_version
+from recsys_spark.inputs.sources import Source, list_input
 from recsys_spark.session import sql_properties
+
+
+def plan(spark, path):
+    return read_events(spark, None, list_input(path, InputSettings()).sources, InputSettings(), Memory())
 
 
 def test_one_instant_in_every_type(tmp_path, read):
@@ -65,22 +71,20 @@ def test_planning_a_parquet_log_runs_no_job(spark, tmp_path):
     for part in range(40):
         pq.write_table(pa.table({"user": [part], "item": [1], "ts": ["2026-01-01"]}), tmp_path / f"{part}.parquet")
     jobs = set(spark.sparkContext.statusTracker().getJobIdsForGroup())
-    read_events(spark, find_sources(str(tmp_path), InputSettings()), InputSettings())
+    plan(spark, str(tmp_path))
     assert set(spark.sparkContext.statusTracker().getJobIdsForGroup()) <= jobs
 
 
 def test_the_shop_log_needs_no_settings(spark, datasets):
-    settings = InputSettings()
-    events = read_events(spark, find_sources(str(datasets / "online-retail/by-day"), settings), settings)
-    assert list(events.columns.values()) == ["CustomerID", "StockCode", "InvoiceDate", "Quantity"]
+    events = plan(spark, str(datasets / "online-retail/by-day"))
+    assert [name for [name] in events.memory.columns.values()] == ["CustomerID", "StockCode", "InvoiceDate", "Quantity"]
     with sql_properties(spark, events.properties):
         assert dict(events.frame.groupBy("rejected").count().collect()) == {None: 406_829, "no user": 135_080}
 
 
 def test_the_other_public_logs_need_no_settings(spark, datasets):
-    settings = InputSettings()
     logs = [*datasets.glob("*/interactions.parquet"), datasets / "gowalla", datasets / "ml-latest-small/ratings.csv"]
     for path in logs:
-        events = read_events(spark, find_sources(str(path), settings), settings)
+        events = plan(spark, str(path))
         assert events.frame.first()["rejected"] is None
-    assert list(events.columns.values()) == ["userId", "movieId", "timestamp", "rating"]
+    assert [name for [name] in events.memory.columns.values()] == ["userId", "movieId", "timestamp", "rating"]

@@ -26,7 +26,7 @@ def test_spellings_of_times(write, read):
         *[(None, "bad timestamp", text) for text in bad],
         *[(None, "no timestamp", None)] * 2,
     ]
-    assert events.date_order == "day-first"
+    assert events.memory.date_order == "day-first"
 
 
 def test_the_order_of_day_and_month_is_never_guessed(write, read):
@@ -35,7 +35,7 @@ def test_the_order_of_day_and_month_is_never_guessed(write, read):
     with pytest.raises(InputError, match=r"03/04/2026.*input\.timestamp_format"):
         read(folder / "a.csv")
     events, rows = read(folder)
-    assert (events.date_order, rows[0]["timestamp"]) == ("month-first", "2026-03-04 00:00:00")
+    assert (events.memory.date_order, rows[0]["timestamp"]) == ("month-first", "2026-03-04 00:00:00")
     assert read(folder / "a.csv", date_order="day-first")[1][0]["timestamp"] == "2026-04-03 00:00:00"
     with pytest.raises(InputError, match="with the day in earlier files"):
         read(write({"c.csv": log("date", ["03/25/2026"])}) / "c.csv", date_order="day-first")
@@ -86,4 +86,4 @@ def test_a_filter_compares_numbers_and_dates_by_value(write, read):
     condition = "`unit price` > 0 AND date >= '2026-01-01' AND item != 'POST'"
     events, rows = read(write({"a.csv": text}), filter=condition, segment="a.`b")
     assert [row["rejected"] for row in rows] == [None, *["filtered out"] * 4]
-    assert events.columns == {"user": "user", "item": "item", "timestamp": "date", "segment": "a.`b"}
+    assert events.memory.columns == {"user": ["user"], "item": ["item"], "timestamp": ["date"], "segment": ["a.`b"]}

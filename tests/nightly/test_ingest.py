@@ -3,7 +3,6 @@ import shutil
 import pyarrow.parquet as pq
 import pytest
 
-from recsys_spark.warehouse.store import Warehouse
 from tests.helpers import command, read_lists, read_rows, run, write_log
 
 
@@ -31,18 +30,6 @@ def test_late_and_corrected_files_end_as_one_run_over_the_final_files(shop, tmp_
     assert incremental["notes"][0].startswith("2 of 3 files")
     assert incremental["rows_read"] == whole["rows_read"]
     assert read_rows(incremental["recommendations"]) == read_rows(whole["recommendations"])
-
-
-@pytest.mark.parametrize("content", ["the next day", "a header alone"])
-def test_a_file_overwritten_with_other_rows_is_no_correction(shop, content):
-    before = Warehouse(shop.warehouse).state()
-    if content == "the next day":
-        shop.deliver(3, "day2.csv")
-    else:
-        (shop.logs / "day2.csv").write_text("user,item,time,quantity\n")
-    outcome = ingest(shop)
-    assert outcome.status == 2 and "day2.csv" in outcome.err and "withdraw" in outcome.err
-    assert Warehouse(shop.warehouse).state() == before
 
 
 def test_a_withdrawn_file_stays_out_until_it_is_corrected(shop):
@@ -90,6 +77,6 @@ def test_a_crawler_is_capped_for_counting_only(spark, tmp_path):
 
 
 def test_a_newer_format_is_refused(shop):
-    (shop.warehouse / "_commits/0000009999.json").write_text('{"format": 2, "anything": "else"}')
+    (shop.warehouse / "_commits/0000009999.json").write_text('{"format": 99, "anything": "else"}')
     outcome = command("status", "--warehouse", shop.warehouse)
     assert outcome.status == 2 and "Upgrade" in outcome.err

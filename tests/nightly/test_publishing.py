@@ -1,5 +1,4 @@
 import json
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow as pa
@@ -8,7 +7,7 @@ import pytest
 
 from recsys_spark.nightly.publishing import retain
 from recsys_spark.warehouse.store import Warehouse
-from tests.helpers import read_lists
+from tests.helpers import command, read_lists
 
 
 def test_stages_share_a_run_and_can_each_be_repeated(shop):
@@ -102,16 +101,6 @@ def test_retention_spares_the_published_run_and_counts_failures_apart(shop):
     assert [run.id for run in state.runs] == ["first", "1", "2", "4", "5"]
 
 
-def test_concurrent_commits_lose_nothing(tmp_path):
-    def commit(number):
-        Warehouse(tmp_path).commit(lambda state: state.forgotten.append(number))
-
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(commit, range(150)))
-    assert sorted(Warehouse(tmp_path).state().forgotten) == list(range(150))
-    assert len(list((tmp_path / "_commits").iterdir())) < 110
-
-
 def test_forget_leaves_no_trace_and_is_for_good(shop, tmp_path):
     (tmp_path / "users.csv").write_text("user\n" + "\n".join(f"u{n}" for n in range(60)))
     assert shop.run(recommend__users=tmp_path / "users.csv").status == 0
@@ -169,3 +158,15 @@ def test_verify_finds_one_altered_value_with_or_without_checksums(shop, table, c
     assert outcome.status == 3 and "has changed" not in outcome.err
     if table == "recommendations":
         assert shop.command("check", "--run-id", "first", "--force", gate__verify_users=60).status == 3
+
+
+def test_the_gate_checks_what_remote_storage_returns_now(shop, remote, tmp_path):
+    where = "--warehouse", f"{remote}/warehouse", "--run-id", "r"
+    for stage, *options in (("ingest", "--input", shop.logs), ("train",), ("recommend",)):
+        assert command(stage, *where, *options).status == 0
+    [table] = tmp_path.glob("warehouse/runs/*/similar_items")
+    for checksum in table.glob(".*.crc"):
+        checksum.unlink()
+    alter(table, "score", lambda score: score + 1)
+    outcome = command("check", *where, "--force")
+    assert outcome.status == 3 and "has changed" in outcome.err

@@ -8,6 +8,7 @@ import pytest
 
 from recsys_spark.reading import export
 from recsys_spark.storage import tables
+from recsys_spark.storage.outputs import Output
 from tests.helpers import command, read_lists, read_rows, run, write_log
 
 
@@ -76,7 +77,7 @@ def test_exported_text_cannot_be_a_formula_and_numbers_stay_exact(tmp_path):
     lists = pa.table({"user": [user] * 6, "rank": np.arange(1, 7), "item": items, "score": [-0.5] * 6})
     tables.write_arrow(lists, str(tmp_path / "lists"))
     for name in ("out.csv", "out.jsonl"):
-        export.export(str(tmp_path / "lists"), str(tmp_path / name), None, wide=False, overwrite=False)
+        export.export(str(tmp_path / "lists"), Output(str(tmp_path / name), overwrite=False), None, wide=False)
     rows = list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))
     assert [row["item"] for row in rows] == ["'=1+1", "'@a", "' -2", "'+3", 'a,"b"', "0042"]
     assert {(row["user"], row["score"]) for row in rows} == {(str(user), "-0.5")}

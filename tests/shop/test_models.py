@@ -76,7 +76,7 @@ def test_hybrid_recommends_a_new_item_and_hides_the_pairs_of_few_users(published
     assert takers and all(shop.histories()[user] & LIKE_NEW for user in takers)
     assert {1, 2} & set(weights_of(summary)["users"])
     shown = {row["users"] for row in read_rows(summary["similar_items"], "item")}
-    assert 0 in shown and max(shown) >= 3 and not shown & {1, 2}
+    assert min(shown) >= 3
 
 
 def test_word2vec_finds_the_tastes_and_shows_only_pairs_of_enough_users(published, shop):
@@ -92,7 +92,7 @@ def test_word2vec_finds_the_tastes_and_shows_only_pairs_of_enough_users(publishe
 
 def test_sentences_are_in_time_order(spark, shop, tmp_path):
     workspace, histories = Workspace(spark, EngineSettings(), str(tmp_path / "temp")), str(tmp_path / "histories")
-    log = Log.measure(spark.read.parquet(str(shop.folder / "log.parquet")))
+    log = Log.of(spark.read.parquet(str(shop.folder / "log.parquet")))
     write_histories(workspace, log, FeedbackSettings(), HistorySettings(), histories)
     found = sentences(Training(workspace, histories, lambda: log, None), pa.array(range(50)), 0).collect()
     in_order = shop.events.sort_values("timestamp").groupby("user")["item"].unique()

@@ -11,6 +11,7 @@ import pytest
 import recsys_spark
 from recsys_spark.reading.export import export
 from recsys_spark.storage import tables
+from recsys_spark.storage.outputs import Output
 from tests.helpers import command, read_lists, read_rows
 from tests.shop.conftest import NEW, SOLD_OUT, WORDLESS
 
@@ -83,7 +84,7 @@ def test_each_table_is_exported(published, tmp_path, name, table, wide):
 def test_a_wide_export_keeps_users_apart_when_a_first_rank_was_erased(tmp_path):
     rows = {"user": [1, 2, 2, None], "rank": [1, 2, 3, 1], "similar_user": [5, 6, 7, 8]}
     tables.write_arrow(pa.table(rows), str(tmp_path / "table"))
-    export(str(tmp_path / "table"), str(tmp_path / "out.parquet"), None, True, False)
+    export(str(tmp_path / "table"), Output(str(tmp_path / "out.parquet"), overwrite=False), None, True)
     assert pq.read_table(tmp_path / "out.parquet").to_pydict() == {
         "user": [1, 2, None],
         "similar_users": [[5], [6, 7], [8]],

@@ -9,6 +9,7 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 from tests.helpers import command, random_log, read_rows
+from tests.nights import files_naming
 from tests.slow.delta_reader import delta_rows, last_run_id
 from tests.slow.processes import kill_group, running, wait_until
 from tests.slow.remote import remote_driver
@@ -41,13 +42,6 @@ def assert_mirrors(table, summary, name="recommendations", owner="user"):
     assert last_run_id(table) == summary["run_id"]
 
 
-def files_naming(folder, user):
-    def text(file):
-        return str(pq.read_table(file).to_pydict()) if file.suffix == ".parquet" else file.read_text("latin-1")
-
-    return [file for file in folder.rglob("*") if file.is_file() and user in text(file)]
-
-
 def test_input_is_read_again_and_tables_follow_publish_and_rollback(driver, tmp_path):
     source, warehouse, lists, similar = (tmp_path / name for name in ("source", "warehouse", "my lists", "similar"))
     targets = {"publish__delta": lists, "publish__delta_similar": similar}
@@ -57,7 +51,8 @@ def test_input_is_read_again_and_tables_follow_publish_and_rollback(driver, tmp_
     assert_mirrors(similar, first, "similar_items", "item")
 
     write_deltalake(source, random_log(seed=2), mode="overwrite")
-    second = driver.run(source, warehouse, **targets).json
+    assert "input.on_change" in driver.run(source, warehouse, **targets).err
+    second = driver.run(source, warehouse, input__on_change="replace", **targets).json
     assert (first["rows_read"], second["rows_read"]) == (len(random_log(seed=1)), len(random_log(seed=2)))
     assert read_rows(second["recommendations"]) != read_rows(first["recommendations"])
     assert_mirrors(lists, second)
@@ -81,6 +76,18 @@ def test_tables_by_name_survive_a_lost_catalog_and_a_new_id_type(driver, home, e
     call(BIN / "recsys-spark", "rollback", "--warehouse", warehouse, env=environment, cwd=home)
     assert_mirrors(folder / "lists", first)
     assert_mirrors(folder / "similar", first, "similar_items", "item")
+
+
+def test_a_table_keeps_only_the_files_of_its_last_writes(driver, logs, tmp_path):
+    warehouse, lists, sizes = tmp_path / "warehouse", tmp_path / "lists", []
+    for _ in range(5):
+        summary = driver.run(logs[0], warehouse, "--reuse-model", publish__delta=lists, publish__keep_runs=2).json
+        sizes.append(len(list(lists.glob("*.parquet"))))
+    assert sizes == [sizes[0], *[2 * sizes[0]] * 4]
+    assert_mirrors(lists, summary)
+    assert (
+        len(DeltaTable(lists, version=DeltaTable(lists).version() - 1).to_pyarrow_table()) == summary["lists"]["rows"]
+    )
 
 
 def test_what_others_made_is_not_overwritten(driver, logs, tmp_path):

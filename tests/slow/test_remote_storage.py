@@ -162,6 +162,7 @@ def test_hdfs(expected, environment, logs, tmp_path):
         conf.set("hdfs.minidfs.basedir", str(tmp_path / "hdfs"))
         files = getattr(hadoop.hdfs, "MiniDFSCluster$Builder")(conf).build().getFileSystem()
         files.copyFromLocalFile(hadoop.fs.Path(f"file://{log}"), hadoop.fs.Path("/logs/1.parquet"))
+        current_session().conf.set("fs.defaultFS", files.getUri().toString())
         return files.getUri().toString()
 
     with remote_driver(tmp_path, environment) as driver:
@@ -170,3 +171,10 @@ def test_hdfs(expected, environment, logs, tmp_path):
         driver.sql(f"INSERT OVERWRITE DIRECTORY '{copy}' USING parquet SELECT * FROM parquet.`{lists}`")
         assert read_rows(copy) == expected[0]
         race(driver, f"{root}/race")
+
+        # With no name node in the paths, and the warehouse among the input.
+        inside = "hdfs:///logs/warehouse"
+        nights = [driver.command("ingest", "--input", "hdfs:///logs", "--warehouse", inside).json for _ in range(2)]
+        assert nights[0]["rows_read"] == nights[1]["rows_read"]
+        withdrawn = driver.command("withdraw", "--warehouse", inside, "hdfs:///logs/1.parquet").json
+        assert withdrawn["rows"] == nights[0]["rows_read"]

@@ -24,6 +24,9 @@ NAMESPACE: Any = SimpleNamespace(
     sqrt=_on_columns(F.sqrt),
     minimum=_on_columns(F.least),
     maximum=_on_columns(F.greatest),
+    abs=_on_columns(F.abs),
+    power=_on_columns(F.pow),
+    where=_on_columns(lambda condition, value, other: F.when(condition, value).otherwise(other)),
 )
 
 

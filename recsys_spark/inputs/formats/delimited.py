@@ -1,0 +1,84 @@
+"""CSV and its relatives. Files that share a separator and a header are one scan."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+from pyspark.sql.types import StringType, StructField, StructType
+
+from recsys_spark.inputs.formats.layout import Layout, Row, find_layout
+from recsys_spark.inputs.formats.quotes import Spanning, check_quotes
+from recsys_spark.inputs.formats.text_files import codec_name, for_each, is_wide, read_head
+from recsys_spark.inputs.parsing.values import is_bare
+from recsys_spark.inputs.sources import Source
+from recsys_spark.inputs.table import FAULT, SAMPLE_ROWS, SOURCE, Field, Reader, Table, cell, load_files
+
+_RAW = "__raw"
+_NOISE = '[ \t\r\n\u00a0\u3000\ufeff"]'  # On which Python's and Spark's readers may differ.
+# With pruning, Spark counts only the cells that a query uses, and a row with too many or too few looks clean.
+_PROPERTIES = {"spark.sql.csv.parser.columnPruning.enabled": "false"}
+_QUOTING = {"backslash": {"escape": "\\"}, "none": {"quote": "", "escape": ""}}
+
+
+def read_delimited(reader: Reader, sources: Sequence[Source]) -> list[Table]:
+    text_format, rows_each = reader.text_format, max(10 * SAMPLE_ROWS // len(sources), 60)
+
+    def examine(source: Source) -> tuple[Layout, Spanning] | None:
+        head = read_head(source.path, text_format.encoding, reader.finder.key("encoding"))
+        layout = find_layout(source.path, head[:rows_each], text_format, reader.finder)
+        return (layout, check_quotes(reader, source.path, layout.separator, len(layout.names))) if layout else None
+
+    groups: dict[tuple, dict[Source, tuple[Layout, Spanning]]] = defaultdict(dict)
+    for source, found in zip(sources, for_each(examine, sources), strict=True):
+        if found:
+            layout, spanning = found
+            groups[spanning.rows > 0 or is_wide(text_format.encoding), layout.separator, layout.names][source] = found
+    return [_scan(reader, group, multi_line=key[0]) for key, group in groups.items()]
+
+
+def _scan(reader: Reader, files: dict[Source, tuple[Layout, Spanning]], multi_line: bool) -> Table:
+    layouts = [layout for layout, _ in files.values()]
+    separator, names = layouts[0].separator, layouts[0].names
+    cells = [cell(position) for position in range(len(names))]
+    schema = StructType([StructField(name, StringType()) for name in (*cells, _RAW)])
+    scan = reader.spark.read.format("csv").schema(schema)
+    scan = scan.options(
+        sep=separator.replace("\\", "\\\\"),
+        encoding=codec_name(reader.text_format.encoding),
+        multiLine=multi_line,
+        ignoreLeadingWhiteSpace=True,
+        ignoreTrailingWhiteSpace=True,
+        columnNameOfCorruptRecord=_RAW,
+        **_QUOTING.get(str(reader.text_format.quoting), {"escape": '"'}),
+    )
+    rows = load_files(scan, list(files)).where(_is_data(cells, {row for each in layouts for row in each.not_data}))
+    fault = F.when(F.col(_RAW).isNotNull(), f"not {len(cells)} cells separated by {separator!r}")
+    first_rows = [row for each in layouts for row in each.rows if len(row) == len(cells)]
+    counted = {
+        "title lines above a header, which are no rows": sum(each.titles for each in layouts),
+        "rows with a quoted cell that runs over lines which look like rows": sum(
+            spanning.like_several for _, spanning in files.values()
+        ),
+    }
+    return Table(
+        rows.select(SOURCE, fault.alias(FAULT), *cells),
+        [Field(name, StringType(), position) for position, name in enumerate(names)],
+        list(files),
+        peek=lambda position: [row[position] for row in first_rows] if position < len(cells) else None,
+        properties=dict(_PROPERTIES),
+        is_continental=separator == ";",
+        notes=tuple(f"{what}: {count:,}" for what, count in counted.items() if count),
+    )
+
+
+def _is_data(cells: list[str], not_data: set[Row]) -> Column:
+    """Spark numbers no rows, so titles and headers go by their content. That also drops a header that is repeated."""
+    filled = [[text for text in row[: len(cells)] if text] for row in not_data]
+    contents = {re.sub(_NOISE, "", "\x1f".join(row)) for row in filled} | {""}
+    content = F.btrim(F.regexp_replace(F.concat_ws("\x1f", *cells), _NOISE, ""), F.lit("\x1f"))
+    # Joining a row's cells is slow, so most rows are cleared by their first one.
+    first = F.coalesce(*cells)
+    is_ordinary = is_bare(first) & ~first.contains('"') & ~first.isin(sorted({row[0] for row in filled if row}))
+    return F.when(is_ordinary, True).otherwise(~content.isin(sorted(contents)))

@@ -1,0 +1,1 @@
+"""From raw cells to typed events, with a reason for each row that is rejected."""

@@ -1,0 +1,167 @@
+"""Counts of a set of rows, by source, day, rating and event type. Rules that hold for everyone are drawn from these."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from datetime import datetime, timezone
+
+import numpy as np
+from pydantic import BaseModel, Field
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from recsys_spark.errors import InputError, setting_line
+from recsys_spark.inputs.columns import IDS, OPTIONAL_ROLES
+from recsys_spark.inputs.id_checks import suspect_id
+from recsys_spark.inputs.limits import MOST_EVENT_TYPES
+from recsys_spark.times import CLOCK_SLACK, DAY, from_micros, to_micros
+
+# The last days of a log are strays if they lie after a long gap, and have next to no events.
+_SHORTEST_GAP_DAYS = 3
+_MOST_STRAYS = 3
+_STRAY_SHARE = 0.05
+
+
+class Tally(BaseModel):
+    """Rows, and the span of their times in microseconds. `newest` is the latest time of a kept one."""
+
+    kept: int = 0
+    rejected: dict[str, int] = {}
+    first: int | None = None
+    last: int | None = None
+    newest: int | None = None
+
+    @property
+    def rows(self) -> int:
+        return self.kept + sum(self.rejected.values())
+
+    @staticmethod
+    def total(parts: Iterable["Tally"]) -> "Tally":
+        parts, rejected = list(parts), Counter[str]()
+        for part in parts:
+            rejected.update(part.rejected)
+        return Tally(
+            kept=sum(part.kept for part in parts),
+            rejected=dict(sorted(rejected.items())),
+            first=min((part.first for part in parts if part.first is not None), default=None),
+            last=max((part.last for part in parts if part.last is not None), default=None),
+            newest=max((part.newest for part in parts if part.newest is not None), default=None),
+        )
+
+
+class Profile(BaseModel):
+    sources: dict[int, Tally] = {}
+    days: dict[int, Tally] = {}  # By the number of days since 1970, in UTC.
+    ratings: dict[float, int] = {}
+    events: dict[str, int] = {}
+    filled: list[str] = []  # The optional columns that hold something in a kept row.
+    returns: int = 0  # Kept rows with a negative or a refunded quantity.
+    # For each kind of id, those that `id_checks.suspect_id` picks.
+    suspects: dict[str, dict[str, int]] = Field({}, exclude=True)
+
+    @property
+    def whole(self) -> Tally:
+        return Tally.total(self.sources.values())
+
+    def __add__(self, other: "Profile") -> "Profile":
+        def merged(one: dict[int, Tally], two: dict[int, Tally]) -> dict[int, Tally]:
+            return one | two | {key: Tally.total([one[key], two[key]]) for key in one.keys() & two.keys()}
+
+        return Profile(
+            sources=merged(self.sources, other.sources),
+            days=merged(self.days, other.days),
+            ratings=Counter(self.ratings) + Counter(other.ratings),
+            events=Counter(self.events) + Counter(other.events),
+            filled=[name for name in OPTIONAL_ROLES if name in (*self.filled, *other.filled)],
+            returns=self.returns + other.returns,
+        )
+
+    def end(self) -> datetime | None:
+        """The time of the newest event, strays apart: one wrong date must not make all the others old."""
+        days = self._credible_days()
+        if not days:
+            return None
+        counts, gaps = np.array([self.days[day].kept for day in days]), np.diff(days)
+        longest_usual = max(_SHORTEST_GAP_DAYS, 5 * float(np.median(gaps)) if len(gaps) > 2 else 0)
+        few = min(max(_MOST_STRAYS, _STRAY_SHARE * float(np.median(counts))), _STRAY_SHARE * counts.sum())
+        after = counts.sum() - np.cumsum(counts)[:-1]
+        breaks = np.flatnonzero((gaps > longest_usual) & (after <= few))
+        return from_micros(self.days[days[breaks[0] if len(breaks) else -1]].newest or 0)
+
+    def future_from(self) -> datetime | None:
+        """If some events are dated in the future, a time that only they are at or after."""
+        days = self._credible_days()
+        has_future = any(day > days[-1] and tally.kept for day, tally in self.days.items())
+        return from_micros((days[-1] + 1) * DAY) if has_future else None
+
+    def _credible_days(self) -> list[int]:
+        """The days with events, without the future unless most of the log lies there, as a simulation's does."""
+        days = sorted(day for day, tally in self.days.items() if tally.kept)
+        today = to_micros(datetime.now(timezone.utc) + CLOCK_SLACK) // DAY
+        past = [day for day in days if day <= today]
+        return (
+            past if 2 * sum(self.days[day].kept for day in past) >= sum(self.days[day].kept for day in days) else days
+        )
+
+
+def profile_of(rows: DataFrame, columns: Collection[str] = OPTIONAL_ROLES, find_suspects: bool = False) -> Profile:
+    """One pass over `rows`, which reads of the optional columns only `columns`. Without `rejected`, all are kept."""
+    present = [name for name in OPTIONAL_ROLES if name in columns and name in rows.columns]
+    reason = F.col("rejected") if "rejected" in rows.columns else F.lit(None).cast("string")
+    time = F.unix_micros("timestamp") if "timestamp" in present else F.lit(None).cast("long")
+    keys = {"source": F.col("source") if "source" in rows.columns else F.lit(0), "day": F.floor(time / DAY)}
+    if "rating" in present:
+        keys["rating"] = F.when(F.abs("rating") > 1000, F.signum("rating") * 1000).otherwise(F.round("rating", 2))
+    if "event" in present:
+        keys["event"] = F.col("event")
+    if find_suspects:
+        keys |= {role: suspect_id(F.col(role), rows.schema[role].dataType) for role in IDS}
+    sums = {name: F.count(name) for name in present} | {
+        "rows": F.count("*"),
+        "returns": F.count_if(_is_return(present)),
+    }
+    fine = rows.groupBy(reason.alias("reason"), *(key.alias(f"by_{name}") for name, key in keys.items())).agg(
+        F.min(time).alias("first"), F.max(time).alias("last"), *(total.alias(name) for name, total in sums.items())
+    )
+    # Each key apart, since their combinations could be as many as the rows.
+    facets = [F.struct(F.lit(name).alias("facet"), F.col(f"by_{name}").cast("string").alias("key")) for name in keys]
+    spread = fine.select(F.inline(F.array(*facets)), "reason", "first", "last", *sums).where(F.col("key").isNotNull())
+    totals = spread.groupBy("facet", "key", "reason").agg(
+        F.min("first").alias("first"), F.max("last").alias("last"), *(F.sum(name).alias(name) for name in sums)
+    )
+    profile = _from_totals(totals.toArrow().to_pylist(), present)
+    if len(profile.events) > MOST_EVENT_TYPES:
+        raise InputError(
+            f"The column of event types has {len(profile.events):,} different values, and the limit is "
+            f"{MOST_EVENT_TYPES:,}. Name the right column in input.event, or use none:{setting_line('input.event', '')}"
+        )
+    return profile
+
+
+def _is_return(present: list[str]) -> Column:
+    negative = F.col("quantity") < 0 if "quantity" in present else F.lit(False)
+    return negative | (F.col("refunded") > 0) if "refunded" in present else negative
+
+
+def _from_totals(totals: list[dict], present: list[str]) -> Profile:
+    tallies: dict[str, dict[int, list[Tally]]] = {"source": {}, "day": {}}
+    counts: dict[str, dict[str, int]] = {name: {} for name in ("rating", "event", *IDS)}
+    for row in totals:
+        facet, reason, rows = row["facet"], row["reason"], row["rows"]
+        if facet in tallies:
+            outcome = {"rejected": {reason: rows}} if reason else {"kept": rows, "newest": row["last"]}
+            tallies[facet].setdefault(int(row["key"]), []).append(
+                Tally(first=row["first"], last=row["last"], **outcome)
+            )
+        elif not reason:
+            counts[facet][row["key"]] = rows
+    kept = [row for row in totals if row["facet"] == "source" and not row["reason"]]
+    sources, days = ({key: Tally.total(parts) for key, parts in sorted(by.items())} for by in tallies.values())
+    return Profile(
+        sources=sources,
+        days=days,
+        ratings={float(rating): rows for rating, rows in counts["rating"].items()},
+        events=counts["event"],
+        filled=[name for name in present if any(row[name] for row in kept)],
+        returns=sum(row["returns"] for row in kept),
+        suspects={role: counts[role] for role in IDS},
+    )
