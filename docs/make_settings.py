@@ -11,10 +11,14 @@ from recsys_spark.settings import section_kinds
 INTRODUCTION = """# Settings
 
 Give settings in a TOML file with `--config`, or one at a time with `--set KEY=VALUE`, which wins over the file and
-takes a TOML value or a bare word. An unknown key or a value out of range stops the command before Spark starts.
-Paths are relative to the working folder. [conf/shop.toml](../conf/shop.toml) is an example.
+takes a TOML value or a bare word. Several files are merged, and the later wins. An unknown key or a value out of range
+stops the command before Spark starts. Paths are relative to the working folder. [conf/shop.toml](../conf/shop.toml) is
+an example.
 
-The stages of a run remember the settings that earlier stages were given. A new run remembers nothing.
+The stages of a run remember the settings that earlier stages were given. A new run remembers only
+[how its log is read](input.md#columns). A setting that cannot apply is refused: one that an earlier stage has decided,
+one that needs a column which the log lacks, or a `--set` for a command that only reads a run. Such a command may
+still be given the run's own settings file.
 
 Keys that start with `spark.` are Spark properties, such as `--set spark.driver.memory=8g`, or a `[spark]` table. They
 are never stored or printed, so credentials belong there. A path with a password or a token in it is refused.

@@ -60,7 +60,7 @@ with DAG(
     default_args={"retries": 2, "retry_delay": timedelta(minutes=5)},
     params={
         "retrain": Param(False, type="boolean", description="Fit a model, whatever the weekday."),
-        "force": Param(False, type="boolean", description="Accept a dead feed, or lost users or coverage."),
+        "force": Param(False, type="boolean", description="Publish in spite of signs of a broken night."),
     },
 ) as dag:
     chain(*(Stage(task_id=stage, name=f"recsys-spark-{stage}") for stage in STAGES))

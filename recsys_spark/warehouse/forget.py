@@ -79,6 +79,12 @@ def erase_everywhere(
         for path, folder in folders.items()
         if (names := [name for name in folder.checksums if f"{path}/{name}" in found])
     }
+    # The gate compares later runs with these, and must not take an erasure for a loss.
+    listed = {
+        new.path: tables.read_frame(revision.spark, warehouse.table(new, "recommendations")).where("rank = 1").count()
+        for new in rewritten.values()
+        if "recommendations" in new.checksums
+    }
     texts = unquote(base.model_dump_json() + " ".join(seen.path or "" for seen in revision.ledger.seen.values()))
     in_words = [one for one in ids if len(one) >= _SHORTEST_ID_IN_A_WORD and one in texts]
     for seen in revision.ledger.seen.values():
@@ -92,6 +98,8 @@ def erase_everywhere(
             for role, folder in run.folders().items():
                 if folder.path in rewritten:
                     setattr(run, role, None if role == "trained_on" else rewritten[folder.path])
+            if run.facts and run.lists:
+                run.facts.users = listed.get(run.lists.path, run.facts.users)
         if also:
             also(state)
 
