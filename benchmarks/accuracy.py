@@ -19,7 +19,7 @@ from accuracy_table import datasets
 from accuracy_table.cells import PUBLISHED_EASE, ROWS, Cell, Store, all_cells, fill
 from accuracy_table.targets import Targets
 
-from recsys_spark.session import silence_jvm
+from recsys_spark.spark.session import silence_jvm
 
 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -16,7 +16,7 @@ from timing import markdown, time_process
 
 import recsys_spark
 from recsys_spark.models import MODELS
-from recsys_spark.session import current_session
+from recsys_spark.spark.session import current_session
 
 # Its time grows as the cube of the items. The accuracy table times it on 41,000.
 MOST_ITEMS_FOR_EASE = 20_000

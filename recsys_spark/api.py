@@ -12,18 +12,18 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from recsys_spark.engine.join.columns import lookup
-from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
 from recsys_spark.histories.log import Log
 from recsys_spark.histories.ratings import least_rating
 from recsys_spark.models.fitted import SETTINGS_FILE, Fitted
 from recsys_spark.models.training import Training
-from recsys_spark.recommending import Recommending
+from recsys_spark.outputs.recommending import Recommending
 from recsys_spark.rules.candidates import write_selection
 from recsys_spark.rules.catalogue import Catalogue
 from recsys_spark.rules.fallback import read_fallback
 from recsys_spark.sandbox import Frame, Prepared, Sandbox
 from recsys_spark.settings import Given, Settings, differing, is_view, refuse_idle, refuse_sections, resolve, storable
+from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 from recsys_spark.storage.files import copy_folder, file_system, locate
 from recsys_spark.times import as_cutoff

@@ -12,7 +12,6 @@ import pandas as pd
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from recsys_spark.engine.workspace import Workspace, runs_locally
 from recsys_spark.errors import InputError
 from recsys_spark.histories.build import HistoryFacts, undeclared_roles, write_histories
 from recsys_spark.histories.log import Log
@@ -22,8 +21,9 @@ from recsys_spark.inputs.formats.registry import refuse_unused_format
 from recsys_spark.inputs.formats.text_files import for_each
 from recsys_spark.inputs.memory import Memory
 from recsys_spark.inputs.sources import MARKER, Listing, list_input
-from recsys_spark.session import current_session
 from recsys_spark.settings import VIEW_PREFIX, Given, Settings, flatten
+from recsys_spark.spark.session import current_session
+from recsys_spark.spark.workspace import Workspace, runs_locally
 from recsys_spark.storage import tables
 from recsys_spark.storage.files import file_system, locate
 from recsys_spark.storage.scratch import scratch_path

@@ -8,7 +8,6 @@ from typing import Any, get_origin
 import tomli
 from pydantic import BaseModel, Field, SerializeAsAny, ValidationError
 
-from recsys_spark.engine.settings import EngineSettings
 from recsys_spark.errors import InputError
 from recsys_spark.histories.settings import FeedbackSettings, HistorySettings
 from recsys_spark.inputs.settings import InputSettings
@@ -17,6 +16,7 @@ from recsys_spark.models.base import Model
 from recsys_spark.models.multinomial import Multinomial
 from recsys_spark.rules.settings import ItemsSettings, RecommendSettings, RulesSettings, SimilarSettings
 from recsys_spark.section import Section
+from recsys_spark.spark.settings import EngineSettings
 from recsys_spark.storage.files import refuse_credentials
 from recsys_spark.warehouse.settings import GateSettings, PublishSettings
 

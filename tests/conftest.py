@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from recsys_spark.session import current_session, request_properties
+from recsys_spark.spark.session import current_session, request_properties
 from tests.nights import Site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

@@ -14,7 +14,7 @@ ODD = {"name": "bernoulli", "prior": "beta", "alpha": 1.25, "beta": 7.5, "gamma"
 RELOAD = """
 import json, sys
 from recsys_spark import load
-from recsys_spark.session import current_session
+from recsys_spark.spark.session import current_session
 spark = current_session()
 model = load(spark, sys.argv[1])
 rows = sorted(map(list, model.recommend(spark.read.parquet(sys.argv[2])).collect()))

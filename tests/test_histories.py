@@ -1,16 +1,17 @@
 import random
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
+from itertools import zip_longest
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
 from recsys_spark import InputError
-from recsys_spark.histories import direct
-from recsys_spark.histories.build import write_histories
+from recsys_spark.histories import block_grouping, kernels
 from recsys_spark.sandbox import Sandbox
 from recsys_spark.settings import resolve
+from recsys_spark.spark.parcels import partition_keys
 from recsys_spark.storage import tables
 
 CUTOFF = datetime(2026, 3, 1, tzinfo=timezone.utc)
@@ -103,38 +104,67 @@ def test_a_rule_without_its_column_is_refused(histories, setting):
         histories("", [("u", "A")], setting)
 
 
-@pytest.mark.parametrize(("kind", "users", "as_of"), [(int, 60, None), (str, 60, ago(10)), (str, 1, None)])
-def test_grouping_in_arrow_gives_what_spark_gives(spark, tmp_path, monkeypatch, kind, users, as_of):
-    rng = random.Random(0)
+RULES = {"history": {"max_items": 12, "min_user_items": 3, "min_item_users": 9, "window_days": 50, "half_life_days": 9}}
+
+
+@pytest.mark.parametrize(
+    ("kind", "columns", "given", "as_of"),
+    [
+        (int, 3, {"history.max_items": 12}, None),
+        (str, 2, {}, None),
+        (str, 7, RULES | {"feedback.events": {"view": 0.5, "cart": 1, "purchase": 3}}, ago(10)),
+        (int, 6, {"feedback.unrated": 1}, None),
+    ],
+)
+def test_both_plans_build_the_same_histories(spark, tmp_path, monkeypatch, kind, columns, given, as_of):
+    rng, types = random.Random(0), ["view", "view", "cart", "purchase", "like", "refund", "remove", "dislike", None]
+    names = ["user", "item", "timestamp", "event", "quantity", "rating", "segment"][:columns]
     rows = [
-        (kind(int(users * rng.random() ** 2) - 5), kind(rng.randrange(30)), ago(rng.randrange(60))) for _ in range(600)
+        (
+            *(kind(int(60 * rng.random() ** 2) - 5), kind(rng.randrange(30)), ago(rng.randrange(200) / 3)),
+            *(rng.choice(types), rng.choice([1, 1, 2, -1, None]), rng.choice([1, 2, 4, 5, 5, *[None] * 9])),
+            rng.choice(["FR", "DE", None]),
+        )[:columns]
+        for _ in range(1500)
     ]
-    events = spark.createDataFrame([*rows, (None, kind(1), ago(1))], ["user", "item", "timestamp"]).repartition(3)
-    sandbox, settings = Sandbox(spark, tmp_path), resolve({"history.max_items": 12, "history.min_user_items": 3})
-    log = sandbox.read(events, settings).until(as_of)
+    events = spark.createDataFrame([*rows, (None, *rows[0][1:])], names).repartition(3)
+    sandbox, given = Sandbox(spark, tmp_path), given | ({"input.segment": "segment"} if "segment" in names else {})
+    log = sandbox.read(events, resolve(given)).until(as_of)
+    monkeypatch.setattr(block_grouping, "_EVENTS_PER_BUCKET", 300)
 
-    def build(log, unused):
-        with sandbox.workspace(settings) as workspace, monkeypatch.context() as patch:
-            patch.delattr(f"recsys_spark.histories.build.{unused}")
-            path = sandbox.new_path()
-            facts = write_histories(workspace, log, settings.feedback, settings.history, path)
-        found = tables.read_frame(spark, path).collect()
-        assert {row["user"]: row.asDict() for row in found} == {
-            row["user"]: row for row in tables.read_arrow(path).to_pylist()
-        }
-        return facts, {
-            row["user"]: (set(row["items"][: row["counted"]]), sorted(row["items"]), sorted(row["recent"]))
-            for row in found
+    def build(log, plan):
+        settings = resolve(given | {"engine.plan": plan})
+        with sandbox.workspace(settings) as workspace:
+            prepared = sandbox.prepare(workspace, log, settings)
+        return prepared.facts, {
+            row["user"]: (
+                set(row["items"][: row["counted"]]),
+                set(zip_longest(*(row[name] for name in ("items", "weights", "times", "days")))),
+                *(sorted(row[name]) for name in ("seen", "excluded", "recent")),
+                row["segment"],
+            )
+            for row in tables.read_arrow(prepared.histories).to_pylist()
         }
 
-    facts, in_arrow = build(log, "_write_by_spark")
-    assert (facts, in_arrow) == build(replace(log, events=log.events.select("*")), "_write_directly")
-    assert any("sampled down" in note for note in facts.notes)
+    from_files = build(log, "block")
+    assert from_files == build(replace(log, stored=None), "block") == build(log, "join")
+    assert from_files[0].interactions > 100 and len(from_files[0].removed) >= columns - 4
+
+
+def test_a_history_has_each_items_last_time_and_number_of_days(histories):
+    rows = [("u", "A", ago(days)) for days in (9, 3.2, 3.1, 1)] + [("u", "B", ago(5))]
+    found = histories("timestamp timestamp", rows)["u"]
+    assert set(zip(found["items"], found["times"], found["days"], strict=True)) == {("A", ago(1), 3), ("B", ago(5), 1)}
+
+
+def test_each_bucket_has_a_task_of_its_own(spark):
+    keys = spark.createDataFrame([(int(key),) for key in partition_keys(37)], "key int")
+    assert [row[0] for row in keys.selectExpr("pmod(hash(key), 37)").collect()] == list(range(37))
 
 
 def test_ids_that_share_a_hash_stay_apart(monkeypatch):
-    monkeypatch.setattr(direct, "_hashes", lambda ids: np.zeros(len(ids), np.uint64))
-    assert direct._encode(pa.chunked_array([["a", "a"], [], ["b", "a"]])).to_pylist() == ["a", "a", "b", "a"]
+    monkeypatch.setattr(kernels, "hashes", lambda ids: np.zeros(len(ids), np.uint64))
+    assert kernels.encode(pa.chunked_array([["a", "a"], [], ["b", "a"]])).to_pylist() == ["a", "a", "b", "a"]
 
 
 def test_what_each_kind_of_event_takes_back(histories):

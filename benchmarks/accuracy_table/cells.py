@@ -13,8 +13,8 @@ from recsys_spark.evaluation.settings import Protocol
 from recsys_spark.evaluation.study import Study, open_study
 from recsys_spark.evaluation.tuning import SAMPLE, Tuner
 from recsys_spark.sandbox import Sandbox
-from recsys_spark.session import current_session
 from recsys_spark.settings import resolve
+from recsys_spark.spark.session import current_session
 
 COUNT_ROWS = ("popular", "cosine", "cosine tuned", "multinomial", "bernoulli", "ease tuned", "sparse-ease")
 TEXT_ROWS = ("bag-of-words", "tfidf", "hybrid")

@@ -8,8 +8,8 @@ import warnings
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from recsys_spark import session
 from recsys_spark.errors import InputError
+from recsys_spark.spark import session
 
 if TYPE_CHECKING:
     from recsys_spark.storage.outputs import Output

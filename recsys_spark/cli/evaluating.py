@@ -10,7 +10,7 @@ from recsys_spark.cli.console import Console, table
 from recsys_spark.cli.options import add_command, given_settings, moment, positive, request_delta_if_read
 from recsys_spark.errors import InputError
 from recsys_spark.evaluation.results import ACCURACY
-from recsys_spark.session import current_session
+from recsys_spark.spark.session import current_session
 
 if TYPE_CHECKING:
     from collections.abc import Iterable

@@ -139,7 +139,7 @@ def diff(args: argparse.Namespace, console: Console) -> None:
     """Measure how far two runs' lists differ."""
     from recsys_spark.nightly.publishing import previous_run
     from recsys_spark.reading.diff import diff_lists
-    from recsys_spark.session import current_session
+    from recsys_spark.spark.session import current_session
     from recsys_spark.storage.tables import read_frame
 
     warehouse = open_warehouse(args, console)

@@ -5,7 +5,7 @@ import signal
 import threading
 from typing import Any
 
-from recsys_spark import session
+from recsys_spark.spark import session
 
 
 class Interrupts:

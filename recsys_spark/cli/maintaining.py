@@ -8,7 +8,7 @@ from recsys_spark.cli.console import Console
 from recsys_spark.cli.inspecting import summarise
 from recsys_spark.cli.options import add_command, open_warehouse
 from recsys_spark.errors import InputError
-from recsys_spark.session import current_session, request_delta
+from recsys_spark.spark.session import current_session, request_delta
 
 _IDS_SHOWN = 50
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from recsys_spark.cli.console import Console
 from recsys_spark.errors import InputError
-from recsys_spark.session import request_properties
+from recsys_spark.spark.session import request_properties
 from recsys_spark.times import as_instant
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def given_settings(args: argparse.Namespace, console: Console) -> Given:
 def request_delta_if_read(settings: Settings, path: str | None = None) -> None:
     from recsys_spark.inputs.settings import TextFormat
     from recsys_spark.inputs.sources import is_delta
-    from recsys_spark.session import request_delta
+    from recsys_spark.spark.session import request_delta
 
     rules = settings.rules
     lists = [
@@ -92,8 +92,8 @@ def request_delta_if_read(settings: Settings, path: str | None = None) -> None:
 
 def open_warehouse(args: argparse.Namespace, console: Console, publishes: bool = False) -> Warehouse:
     """For a command that acts on no setting but Spark's. It may be given those of a run, and no others."""
-    from recsys_spark.session import request_delta
     from recsys_spark.settings import differing, read_given, resolve
+    from recsys_spark.spark.session import request_delta
 
     given = given_settings(args, console)
     wanted = resolve(given)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from recsys_spark.cli.console import Console
 from recsys_spark.cli.options import add_command, given_settings, moment, request_delta_if_read
-from recsys_spark.session import current_session
+from recsys_spark.spark.session import current_session
 from recsys_spark.times import as_cutoff
 
 if TYPE_CHECKING:

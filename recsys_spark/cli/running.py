@@ -15,7 +15,7 @@ from recsys_spark.cli.console import Console
 from recsys_spark.cli.inspecting import show, summarise
 from recsys_spark.cli.options import add_command, given_settings, moment, request_delta_if_read, warehouse_at
 from recsys_spark.errors import InputError
-from recsys_spark.session import request_delta
+from recsys_spark.spark.session import request_delta
 from recsys_spark.times import as_cutoff
 
 STAGES = ("ingest", "train", "recommend", "check", "publish")

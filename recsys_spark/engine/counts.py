@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from recsys_spark.storage import tables
 
 if TYPE_CHECKING:
-    from recsys_spark.engine.workspace import Workspace
+    from recsys_spark.spark.workspace import Workspace
 
 # Sums over pairs are taken in whole steps of 1 / SUM_STEPS, so that their order cannot matter.
 SUM_STEPS = 2.0**36

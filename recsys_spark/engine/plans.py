@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from recsys_spark.engine.counts import Counter
 from recsys_spark.engine.shape import Scores, Selection
-from recsys_spark.engine.workspace import Workspace
+from recsys_spark.spark.workspace import Workspace
 
 
 def counter(workspace: Workspace, histories: str, extra_ids: pa.Array | None = None) -> Counter:

@@ -8,15 +8,14 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
 from recsys_spark.evaluation.settings import Protocol
 from recsys_spark.evaluation.splits import Split, draw
-from recsys_spark.histories.feedback import Feedback, Outcome
-from recsys_spark.histories.pairs import pair_outcomes
+from recsys_spark.histories.build import write_histories
 from recsys_spark.histories.settings import FeedbackSettings, HistorySettings
 from recsys_spark.rules.requests import with_histories
 from recsys_spark.settings import Settings
+from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 
 
@@ -34,7 +33,7 @@ class Holdout:
 def write_holdout(
     workspace: Workspace, split: Split, histories: str, settings: Settings, protocol: Protocol
 ) -> Holdout:
-    liked = _liked_items(split, settings.feedback, workspace.cores)
+    liked = _liked_items(workspace, split, settings.feedback)
     joined = with_histories(liked, tables.read_frame(workspace.spark, histories))
     barred = F.col("excluded") if settings.rules.repeats else F.concat("items", "seen", "excluded")
     answers = joined.withColumn("relevant", F.array_except("liked", barred))
@@ -55,9 +54,15 @@ def write_holdout(
     return Holdout(table, found["users"], found["cold"], found["pairs"], repeats)
 
 
-def _liked_items(split: Split, feedback: FeedbackSettings, partitions: int) -> DataFrame:
+def _liked_items(workspace: Workspace, split: Split, feedback: FeedbackSettings) -> DataFrame:
     """`user`, `liked` and `given_segment`, by the feedback rules. The window and decay of histories do not apply."""
-    rules = Feedback.of(split.test, feedback, HistorySettings())
-    pairs = pair_outcomes(split.test, rules, partitions).where(F.col("outcome") == int(Outcome.LIKED))
-    segment = F.min("segment")["name"] if split.test.has("segment") else F.lit(None).cast("string")
-    return pairs.groupBy("user").agg(F.collect_set("item").alias("liked"), segment.alias("given_segment"))
+    path = workspace.temp_table()
+    write_histories(workspace, split.test, feedback, HistorySettings(), path)
+    tested = tables.read_frame(workspace.spark, path).where(F.size("items") > 0)
+    segments = F.min(F.struct(*{"timestamp"} & set(split.test.events.columns), "segment"))["segment"]
+    liked = tested.select("user", F.col("items").alias("liked"))
+    if not split.test.has("segment"):
+        return liked.withColumn("given_segment", F.lit(None).cast("string"))
+    # The first, which is the one that a list could have been made for.
+    firsts = split.test.events.dropna(subset="segment").groupBy("user").agg(segments.alias("given_segment"))
+    return liked.join(firsts, "user", "left")

@@ -15,7 +15,6 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
 from recsys_spark.evaluation.holdout import Holdout, write_holdout
 from recsys_spark.evaluation.metrics import measure
@@ -25,11 +24,12 @@ from recsys_spark.evaluation.settings import Protocol
 from recsys_spark.evaluation.splits import Split, given_split, split_log, validation_split
 from recsys_spark.models.fitted import Fitted
 from recsys_spark.models.training import Training
-from recsys_spark.recommending import Recommending
+from recsys_spark.outputs.recommending import Recommending
 from recsys_spark.rules.catalogue import Catalogue
 from recsys_spark.rules.settings import RecommendSettings
 from recsys_spark.sandbox import Frame, Sandbox
 from recsys_spark.settings import Settings
+from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 from recsys_spark.storage.files import file_system, spark_pattern
 

@@ -90,13 +90,6 @@ class Feedback:
     def takes_back(self) -> bool:
         return self.subtracts_returns or any(kind.takes_back for kind in self.kinds.values())
 
-    @property
-    def is_plain(self) -> bool:
-        """Whether every event is interest, of weight 1."""
-        ignores = Kind.IGNORED in (self.untyped, *self.kinds.values())
-        has_limits = self.least_rating is not None or self.window_start is not None
-        return not (self.takes_back or self.is_weighted or ignores or has_limits)
-
     def kind(self, xp: Any, event: Any) -> Any:
         """`event` has `kind` by its type, and `quantity` and `refunded`, which are 0 where they are missing."""
         if not self.subtracts_returns:

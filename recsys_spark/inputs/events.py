@@ -23,7 +23,7 @@ from recsys_spark.inputs.select import apply_select
 from recsys_spark.inputs.settings import InputSettings
 from recsys_spark.inputs.sources import Source
 from recsys_spark.inputs.table import Reader, Table, reading
-from recsys_spark.session import sql_properties
+from recsys_spark.spark.session import sql_properties
 
 _ONLY_WHEN_NAMED = ("basket", "segment")
 # The JVM never compiles a method of over 8,000 bytes. Were Spark to fuse all the checks into one, they would run

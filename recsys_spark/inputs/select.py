@@ -17,7 +17,7 @@ from recsys_spark.inputs.parsing.conditions import sql_fault
 from recsys_spark.inputs.settings import InputSettings, TextFormat
 from recsys_spark.inputs.side_tables import by_name, read_side_table
 from recsys_spark.inputs.table import FAULT, SOURCE, Reader, Table, as_table, quoted, reading
-from recsys_spark.session import sql_properties
+from recsys_spark.spark.session import sql_properties
 
 # Without it, Spark reads the text 0.5 as 0 in `price > 0`, and says nothing.
 ANSI = {"spark.sql.ansi.enabled": "true"}

@@ -18,7 +18,7 @@ from recsys_spark.inputs.parsing.values import as_id, as_text, canonical_text
 from recsys_spark.inputs.settings import TextFormat
 from recsys_spark.inputs.sources import MARKER, Source, list_input
 from recsys_spark.inputs.table import FAULT, SOURCE, Reader, Table, column_named, reading
-from recsys_spark.session import sql_properties
+from recsys_spark.spark.session import sql_properties
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,7 @@ from recsys_spark.engine.shape import NOBODY, WEIGHTS, Background
 from recsys_spark.errors import InputError
 from recsys_spark.models.base import Model, Neighbours, pair_count
 from recsys_spark.models.symmetric import full_rows, invert_in_place
-from recsys_spark.session import machine_memory
+from recsys_spark.spark.session import machine_memory
 from recsys_spark.storage import tables
 from recsys_spark.storage.files import file_system
 

@@ -22,8 +22,8 @@ from recsys_spark.models.text import TfIdf
 from recsys_spark.storage import tables
 
 if TYPE_CHECKING:
-    from recsys_spark.engine.workspace import Workspace
     from recsys_spark.models.training import Training
+    from recsys_spark.spark.workspace import Workspace
 
 
 class Hybrid(Multinomial):

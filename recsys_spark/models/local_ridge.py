@@ -8,13 +8,12 @@ import numpy as np
 import pyarrow as pa
 from numpy import uint64
 
-from recsys_spark.engine.block.counting import even_bounds
-from recsys_spark.engine.block.tasks import Batches, run_tasks
 from recsys_spark.engine.counts import TIE_SPLITTER
 from recsys_spark.engine.shape import WEIGHTS
-from recsys_spark.engine.shipping import Shipment
-from recsys_spark.engine.workspace import Workspace
-from recsys_spark.jit import kernel, prefetch
+from recsys_spark.spark.arrays import MappedArrays
+from recsys_spark.spark.jit import kernel, prefetch
+from recsys_spark.spark.tasks import Batches, even_bounds, run_tasks
+from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 
 _ITEMS_PER_BATCH = 4096
@@ -24,7 +23,7 @@ _ITEMS_PER_TASK = 100_000
 @dataclass(frozen=True)
 class Regressions:
     workspace: Workspace
-    counts: Shipment
+    counts: MappedArrays
     sizes: np.ndarray
 
     @staticmethod
@@ -36,7 +35,7 @@ class Regressions:
         for batch in tables.scan(nearest, ["item"]):
             widths += np.bincount(np.asarray(batch["item"]), minlength=len(scale))
         offsets = np.concatenate([[0], np.cumsum(widths)])
-        shipment = Shipment().add(offsets=offsets, scale=scale)
+        shipment = MappedArrays().add(offsets=offsets, scale=scale)
         kinds = {"others": np.uint32, "counts": np.float32, "users": np.int32}
         rows, cursors = (
             [shipment.allocate(name, offsets[-1], kind) for name, kind in kinds.items()],
@@ -52,14 +51,14 @@ class Regressions:
 
     def solve(self, diagonal: np.ndarray, rarity: np.ndarray, path: str) -> None:
         counts = self.counts
-        terms = self.workspace.ship(Shipment().add(diagonal=diagonal, rarity=rarity, sizes=self.sizes))
+        terms = self.workspace.ship(MappedArrays().add(diagonal=diagonal, rarity=rarity, sizes=self.sizes))
         parts = max(4 * self.workspace.cores, len(self.sizes) // _ITEMS_PER_TASK) if self.sizes.sum() > 50_000 else 1
         blocks = list(pairwise(even_bounds(self.sizes + 1, parts)))
         run_tasks(self.workspace, blocks, lambda block: _solve_block(counts, terms, *block), WEIGHTS, path)
         self.workspace.release(counts, terms)
 
 
-def _solve_block(shipped_counts: Shipment, shipped_terms: Shipment, first: int, last: int) -> Batches:
+def _solve_block(shipped_counts: MappedArrays, shipped_terms: MappedArrays, first: int, last: int) -> Batches:
     from scipy.linalg.lapack import dposv
 
     stored, terms = shipped_counts.open(), shipped_terms.open()

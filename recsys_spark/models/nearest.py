@@ -14,11 +14,11 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from recsys_spark.engine.shape import WEIGHTS
-from recsys_spark.engine.shipping import Shipment
 from recsys_spark.models.nearest_kernels import COMMON_WORDS, Sparse, dense_nearest, sparse_nearest, unpack_keys
+from recsys_spark.spark.arrays import MappedArrays
 
 if TYPE_CHECKING:
-    from recsys_spark.engine.workspace import Workspace
+    from recsys_spark.spark.workspace import Workspace
 
 _DEFERRED_SHARE = 0.25
 _CELLS_AT_ONCE = 1 << 22
@@ -28,7 +28,7 @@ _LEAST_ROWS_PER_TASK, _MOST_ROWS_PER_TASK = 2_000, 25_000
 
 @dataclass(frozen=True)
 class Search:
-    arrays: Shipment
+    arrays: MappedArrays
     cosine: bool
     p: float
     keep: int
@@ -37,11 +37,13 @@ class Search:
     def prepare(vectors: Any, candidates: np.ndarray, cosine: bool, p: float, keep: int) -> "Search":
         """`vectors` is a dense array, or a sparse matrix with no negative value. `candidates` marks rows."""
         if sp.issparse(vectors):
-            return Search(Shipment().add(**_index(vectors, candidates, cosine, p)._asdict()), cosine, p, keep)
+            return Search(MappedArrays().add(**_index(vectors, candidates, cosine, p)._asdict()), cosine, p, keep)
         vectors = vectors.astype(np.float64)
         if cosine:
             vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-300)
-        dense = Shipment().add(vectors=vectors, squares=(vectors**2).sum(axis=1), candidates=np.flatnonzero(candidates))
+        dense = MappedArrays().add(
+            vectors=vectors, squares=(vectors**2).sum(axis=1), candidates=np.flatnonzero(candidates)
+        )
         return Search(dense, cosine, p, keep)
 
     def weights(self, rows: np.ndarray) -> Iterator[pa.RecordBatch]:
@@ -59,7 +61,7 @@ class Search:
 
     def write(self, workspace: "Workspace", owners: np.ndarray, path: str) -> None:
         """Write a weights table for the rows that `owners` marks."""
-        from recsys_spark.engine.block.tasks import run_tasks
+        from recsys_spark.spark.tasks import run_tasks
 
         rows, shipped = np.flatnonzero(owners), replace(self, arrays=workspace.ship(self.arrays))
         tasks = max(min(4 * workspace.cores, len(rows) // _LEAST_ROWS_PER_TASK), len(rows) // _MOST_ROWS_PER_TASK, 1)

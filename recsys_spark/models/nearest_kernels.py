@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys_spark.jit import inlined, kernel
+from recsys_spark.spark.jit import inlined, kernel
 
 LAST_INDEX = 2**31 - 1
 COMMON_WORDS = 64

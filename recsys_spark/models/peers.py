@@ -15,15 +15,15 @@ from pyspark.sql import functions as F
 
 from recsys_spark.engine import plans
 from recsys_spark.engine.block.packing import pack_scores
-from recsys_spark.engine.block.tasks import Batches, map_table
 from recsys_spark.engine.shape import WEIGHTS, Background, Scores, Selection, indices_of, list_starts
-from recsys_spark.engine.shipping import Shipment
-from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
 from recsys_spark.models.heuristic import Cosine
 from recsys_spark.models.nearest_kernels import ranked_rows, unpack_keys
 from recsys_spark.models.user_knn import UserKnn
 from recsys_spark.models.vector import neighbours_among
+from recsys_spark.spark.arrays import MappedArrays
+from recsys_spark.spark.tasks import Batches, map_table
+from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 
 _KEYS_PER_BATCH = 1 << 21
@@ -37,7 +37,7 @@ class Peers:
     workspace: Workspace
     requests: str
     scores: Scores
-    dictionaries: Shipment
+    dictionaries: MappedArrays
 
     @staticmethod
     def find(workspace: Workspace, model: UserKnn, of_items: Scores, requests: str, others: str | None) -> Peers:
@@ -49,7 +49,7 @@ class Peers:
         packed = pack_scores(Scores(users, similarities, nothing), Selection.unrestricted(users, keep), 2**62)
         packed.common.delete()
         by_user = workspace.ship(packed.shards[0])
-        dictionaries = workspace.ship(Shipment().add(users=users, items=of_items.keys))
+        dictionaries = workspace.ship(MappedArrays().add(users=users, items=of_items.keys))
 
         keyed, holdings, given = workspace.temp_table(), workspace.temp_table(), tables.read_schema(requests)
         added = [("keys", pa.list_(pa.int32())), ("weights", pa.list_(pa.float32()))]
@@ -101,7 +101,7 @@ def _similarities(workspace: Workspace, model: UserKnn, histories: str) -> tuple
     return counts.ids, path
 
 
-def _keyed(dictionaries: Shipment, by_user: Shipment, keep: int, batches: Batches) -> Batches:
+def _keyed(dictionaries: MappedArrays, by_user: MappedArrays, keep: int, batches: Batches) -> Batches:
     users, arrays, step = dictionaries.open()["users"], by_user.open(), max(_KEYS_PER_BATCH // keep, 1)
     offsets = arrays["offsets"]
     for batch in batches:
@@ -114,7 +114,7 @@ def _keyed(dictionaries: Shipment, by_user: Shipment, keep: int, batches: Batche
             yield pa.record_batch([*batch.slice(first, step).columns, *lists], [*_REQUEST_COLUMNS, "keys", "weights"])
 
 
-def _holdings(dictionaries: Shipment, batches: Batches) -> Batches:
+def _holdings(dictionaries: MappedArrays, batches: Batches) -> Batches:
     ids = dictionaries.open()
     for batch in batches:
         users = np.repeat(indices_of(batch["user"], ids["users"]), np.diff(list_starts(batch["items"])))
@@ -124,7 +124,7 @@ def _holdings(dictionaries: Shipment, batches: Batches) -> Batches:
         yield pa.record_batch([users[known], items[known], ones.astype(np.float32), ones], schema=WEIGHTS)
 
 
-def _similar_users(dictionaries: Shipment, schema: pa.Schema, batches: Batches) -> Batches:
+def _similar_users(dictionaries: MappedArrays, schema: pa.Schema, batches: Batches) -> Batches:
     users = dictionaries.open()["users"]
     for batch in batches:
         starts = list_starts(batch["keys"])

@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys_spark.engine.block.tasks import Batches, map_table
 from recsys_spark.engine.counts import ItemCounts
 from recsys_spark.engine.shape import NOBODY, WEIGHTS, indices_of, list_starts
-from recsys_spark.engine.shipping import Shipment
-from recsys_spark.engine.workspace import Workspace
-from recsys_spark.jit import kernel
+from recsys_spark.spark.arrays import MappedArrays
+from recsys_spark.spark.jit import kernel
+from recsys_spark.spark.tasks import Batches, map_table
+from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 
 
@@ -23,7 +23,7 @@ def write_with_users(
     starts = np.concatenate([[0], np.cumsum(np.asarray(rows["counted"]), dtype=np.int64)])
     holder_starts = np.concatenate([[0], np.cumsum(counts.users)])
     owners = np.asarray(pc.dictionary_encode(rows[owner].combine_chunks()).indices)
-    shipment = Shipment().add(starts=starts, holder_starts=holder_starts, owners=owners)
+    shipment = MappedArrays().add(starts=starts, holder_starts=holder_starts, owners=owners)
     items, holders = (shipment.allocate(name, starts[-1], np.int32) for name in ("items", "holders"))
     first, cursors = 0, holder_starts[:-1].copy()
     for batch in tables.scan(histories, ["items"]):
@@ -35,7 +35,7 @@ def write_with_users(
     workspace.release(shipped)
 
 
-def _with_users(shipment: Shipment, batches: Batches) -> Batches:
+def _with_users(shipment: MappedArrays, batches: Batches) -> Batches:
     arrays = shipment.open()
     for unsorted in batches:
         batch = unsorted.sort_by("item")

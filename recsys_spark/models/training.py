@@ -5,9 +5,9 @@ from functools import cached_property
 
 from recsys_spark.engine import plans
 from recsys_spark.engine.counts import Counter
-from recsys_spark.engine.workspace import Workspace
 from recsys_spark.histories.log import Log
 from recsys_spark.rules.catalogue import Catalogue
+from recsys_spark.spark.workspace import Workspace
 
 
 class Training:

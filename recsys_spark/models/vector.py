@@ -14,7 +14,7 @@ from recsys_spark.errors import InputError
 from recsys_spark.models.base import Model
 
 if TYPE_CHECKING:
-    from recsys_spark.engine.workspace import Workspace
+    from recsys_spark.spark.workspace import Workspace
 
 MOST_UNPRUNED = 20_000
 _DEFAULT_P = 3.0

@@ -11,9 +11,9 @@ from pyspark.ml.feature import CountVectorizer, RegexTokenizer
 from pyspark.sql import functions as F
 
 from recsys_spark.engine.shape import indices_of, list_starts
-from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
 from recsys_spark.rules.catalogue import Catalogue
+from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 
 

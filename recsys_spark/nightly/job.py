@@ -10,15 +10,15 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from recsys_spark.errors import RecsysError
-from recsys_spark.session import current_session
 from recsys_spark.settings import Given, Settings, resolve
+from recsys_spark.spark.session import current_session
 from recsys_spark.warehouse.records import Run, State
 from recsys_spark.warehouse.store import Warehouse, new_name
 
 if TYPE_CHECKING:
-    from recsys_spark.engine.workspace import Workspace
     from recsys_spark.histories.log import Log
     from recsys_spark.rules.catalogue import Catalogue
+    from recsys_spark.spark.workspace import Workspace
     from recsys_spark.warehouse.batches import Rows
 
 log = logging.getLogger("recsys_spark")
@@ -35,7 +35,7 @@ class Job:
 
     @cached_property
     def workspace(self) -> Workspace:
-        from recsys_spark.engine.workspace import Workspace
+        from recsys_spark.spark.workspace import Workspace
         from recsys_spark.warehouse.migration import migrate
 
         migrate(current_session(), self.warehouse)

@@ -7,7 +7,7 @@ from recsys_spark.errors import InputError, RecsysError
 from recsys_spark.nightly.gate import refusal, weigh_signs
 from recsys_spark.nightly.job import Job, log
 from recsys_spark.nightly.signs import is_backfill
-from recsys_spark.session import current_session, request_delta
+from recsys_spark.spark.session import current_session, request_delta
 from recsys_spark.storage.files import locate
 from recsys_spark.verification.counts import Difference
 from recsys_spark.verification.run import check_intact

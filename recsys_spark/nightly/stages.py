@@ -8,7 +8,7 @@ from recsys_spark.inputs.sources import MARKER, Listing
 from recsys_spark.models.fitted import Fitted
 from recsys_spark.models.training import Training
 from recsys_spark.nightly.job import Job, timed
-from recsys_spark.recommending import Recommending
+from recsys_spark.outputs.recommending import Recommending
 from recsys_spark.rules.candidates import write_selection
 from recsys_spark.settings import differing
 from recsys_spark.storage import tables

@@ -13,8 +13,8 @@ from recsys_spark.histories.funnel import Funnel
 from recsys_spark.inputs.columns import IDS
 from recsys_spark.inputs.event_types import Kind
 from recsys_spark.sandbox import Read, Sandbox
-from recsys_spark.session import sql_properties
 from recsys_spark.settings import Given, Settings, storable
+from recsys_spark.spark.session import sql_properties
 from recsys_spark.times import from_micros
 from recsys_spark.warehouse.batches import settle_feedback
 

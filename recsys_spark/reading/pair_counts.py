@@ -7,8 +7,8 @@ from pyspark.sql import functions as F
 from recsys_spark.engine import plans
 from recsys_spark.engine.counts import PairFormula, Ratio
 from recsys_spark.engine.join.columns import lookup
-from recsys_spark.engine.workspace import Workspace
 from recsys_spark.models.base import pair_count
+from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 
 

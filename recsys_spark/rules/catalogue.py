@@ -7,11 +7,11 @@ import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
 from recsys_spark.inputs.side_tables import find_column, match_ids, read_side_table
 from recsys_spark.inputs.table import column_named
 from recsys_spark.rules.settings import ItemsSettings
+from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 
 _TITLE_NAMES = ("title", "name", "productname", "itemname", "producttitle", "booktitle", "description")

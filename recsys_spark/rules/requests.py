@@ -5,15 +5,14 @@ from collections.abc import Sequence
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.types import ArrayType
 
-from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
 from recsys_spark.inputs.settings import TextFormat
 from recsys_spark.inputs.side_tables import find_column, match_ids, read_side_table
 from recsys_spark.inputs.table import column_named
+from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
-
-_LISTS = ("items", "weights", "seen", "excluded", "recent")
 
 
 def build_requests(
@@ -46,7 +45,8 @@ def build_requests(
 
 def with_histories(wanted: DataFrame, known: DataFrame) -> DataFrame:
     """Each of the `wanted` users, who have a `given_segment`, with their history or an empty one."""
-    filled = {name: F.coalesce(name, F.array().cast(known.schema[name].dataType)) for name in _LISTS}
+    lists = [field.name for field in known.schema if isinstance(field.dataType, ArrayType)]
+    filled = {name: F.coalesce(name, F.array().cast(known.schema[name].dataType)) for name in lists}
     filled |= {"counted": F.coalesce("counted", F.lit(0)), "segment": F.coalesce("given_segment", "segment")}
     return wanted.join(known, "user", "left").withColumns(filled).drop("given_segment")
 

@@ -9,7 +9,6 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from recsys_spark.engine.shape import Selection, indices_of
-from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
 from recsys_spark.histories.log import Log
 from recsys_spark.inputs.parsing.conditions import with_condition
@@ -17,6 +16,7 @@ from recsys_spark.inputs.settings import TextFormat
 from recsys_spark.inputs.side_tables import match_ids, read_side_table
 from recsys_spark.rules.catalogue import Catalogue
 from recsys_spark.rules.settings import RulesSettings
+from recsys_spark.spark.workspace import Workspace
 
 
 def select_items(

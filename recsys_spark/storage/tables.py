@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from recsys_spark.errors import RecsysError
-from recsys_spark.session import sql_properties
+from recsys_spark.spark.session import sql_properties
 from recsys_spark.storage.files import file_system, is_local, spark_path, spark_pattern
 from recsys_spark.storage.scratch import scratch_path
 
@@ -21,17 +21,22 @@ if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame, SparkSession
 
 BATCH_ROWS = 1 << 20
+_LARGEST_DICTIONARY = 1 << 28
+_INCOMPRESSIBLE = ("candidate", "weight", "score", "times.list.element", "items.list.element", "recent.list.element")
+_LABELS = ("event", "segment", "rejected", "source")
+_ROW_GROUP_BYTES = 32 << 20
 _downloads: dict[str, Path] = {}
-# The CRC of each remote file that this process wrote, taken before it was sent.
-_sent: dict[str, int] = {}
+# The CRC of each file that was written for this process, taken by its writer.
+_written: dict[str, int] = {}
 
 
-def read_frame(spark: SparkSession, path: str) -> DataFrame:
+def read_frame(spark: SparkSession, *paths: str) -> DataFrame:
+    """Tables of one schema."""
     from pyspark.sql.pandas.types import from_arrow_schema
 
     # Spark would run a job to learn the schema.
-    return spark.read.schema(from_arrow_schema(read_schema(path), prefer_timestamp_ntz=True)).parquet(
-        spark_pattern(path)
+    return spark.read.schema(from_arrow_schema(read_schema(paths[0]), prefer_timestamp_ntz=True)).parquet(
+        *map(spark_pattern, paths)
     )
 
 
@@ -55,6 +60,9 @@ def write_frame(
     options = {f"parquet.column.statistics.enabled#{name}": "false" for name in unindexed}
     # With many distinct ids, building dictionaries triples the time of a write.
     options["parquet.enable.dictionary"] = "false"
+    options |= {f"parquet.enable.dictionary#{name}": "true" for name in _LABELS}
+    # A row group is the least that a task can read.
+    options["parquet.block.size"] = str(_ROW_GROUP_BYTES)
     with sql_properties(frame.sparkSession, {"spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS"}):
         frame.drop(*without).write.options(**options).parquet(spark_path(path))
     return observation.get if metrics else {}
@@ -65,8 +73,29 @@ def write_arrow(table: pa.Table, path: str, name: str = "part-00000") -> None:
     pq.write_table(table, draft, use_dictionary=False)
     target = f"{path}/{name}.parquet"
     if not is_local(path):
-        _sent[target] = _crc(draft)
+        note_checksum(target, crc_of(draft))
     file_system(path).upload(draft, target)
+
+
+def part_writer(file: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    """For large tables. Text that comes dictionary-encoded is stored so, without being expanded."""
+    leaves = {field.name: field.type for field in schema if not pa.types.is_list(field.type)}
+    leaves |= {f"{field.name}.list.element": field.type.value_type for field in schema if field.name not in leaves}
+    # Item indices in runs, small counts and ranks shrink cheaply; weights, candidates and times do not.
+    compression = {name: "none" if name in _INCOMPRESSIBLE else "snappy" for name in leaves}
+    return pq.ParquetWriter(
+        file,
+        schema,
+        use_dictionary=[name for name, kind in leaves.items() if pa.types.is_dictionary(kind)],
+        dictionary_pagesize_limit=_LARGEST_DICTIONARY,
+        compression=compression,
+        write_statistics=False,
+        store_schema=False,
+    )
+
+
+def note_checksum(file: str, crc: int) -> None:
+    _written[file] = crc
 
 
 def part_files(path: str) -> list[str]:
@@ -78,15 +107,17 @@ def part_files(path: str) -> list[str]:
 
 def local_files(path: str) -> list[Path]:
     """The table's files on the local disk; remote ones are fetched once."""
-    if is_local(path):
-        return [Path(part) for part in part_files(path)]
-    files, parts = file_system(path), part_files(path)
-    for part in parts:
-        if part not in _downloads:
-            target = scratch_path(".parquet")
-            files.download(part, target)
-            _downloads[part] = target
-    return [_downloads[part] for part in parts]
+    return [_local_file(part) for part in part_files(path)]
+
+
+def _local_file(part: str) -> Path:
+    if is_local(part):
+        return Path(part)
+    if part not in _downloads:
+        target = scratch_path(".parquet")
+        file_system(part).download(part, target)
+        _downloads[part] = target
+    return _downloads[part]
 
 
 def footers(path: str) -> Iterator[pq.FileMetaData]:
@@ -115,13 +146,15 @@ def scan(path: str, columns: Sequence[str] | None = None, encoded: bool = False)
             yield batch
 
 
-def scan_file(file: Path, columns: Sequence[str] | None, rows: int, encoded: bool) -> Iterator[pa.RecordBatch]:
+def scan_file(
+    file: Path, columns: Sequence[str] | None, rows: int, encoded: bool, groups: Sequence[int] = ()
+) -> Iterator[pa.RecordBatch]:
     footer = pq.read_metadata(file)
     chunks = map(footer.row_group(0).column, range(footer.num_columns)) if encoded and footer.num_row_groups else []
     dictionaries = [chunk.path_in_schema for chunk in chunks if chunk.has_dictionary_page]
     options = {"pre_buffer": False, "read_dictionary": dictionaries, "page_checksum_verification": True}
     with pq.ParquetFile(file, metadata=footer, **options) as parquet:
-        for group in range(parquet.num_row_groups):
+        for group in groups or range(parquet.num_row_groups):
             yield from parquet.iter_batches(rows, [group], columns and list(columns))
 
 
@@ -149,7 +182,7 @@ def rows_with(path: str, column: str, wanted: pa.Array) -> pa.Table:
 
 def checksum_as_written(path: str) -> str:
     """Changes with any byte of the table, and with any file added or lost."""
-    return _checksum(path, _sent)
+    return _checksum(path, _written)
 
 
 def checksum_as_stored(path: str) -> str:
@@ -162,12 +195,13 @@ def checksum_as_stored(path: str) -> str:
 
 def _checksum(path: str, known: Mapping[str, int]) -> str:
     with ThreadPoolExecutor(4) as pool:
-        found = pool.map(_crc, local_files(path))
-        sums = [known.get(part, crc) for part, crc in zip(part_files(path), found, strict=True)]
+        sums = list(
+            pool.map(lambda part: known[part] if part in known else crc_of(_local_file(part)), part_files(path))
+        )
     return f"{len(sums)}:{zlib.crc32(repr(sums).encode()):08x}"
 
 
-def _crc(file: Path) -> int:
+def crc_of(file: Path) -> int:
     crc = 0
     with file.open("rb") as stream:
         while chunk := stream.read(1 << 20):

@@ -7,7 +7,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from recsys_spark.engine.shape import indices_of, list_starts
-from recsys_spark.engine.shipping import Shipment
+from recsys_spark.spark.arrays import MappedArrays
 from recsys_spark.storage import tables
 
 
@@ -59,11 +59,13 @@ class ReferenceCounts:
             yield X, h, h.astype(float) ** -self._damping
 
 
-def _counted_part(batch: pa.RecordBatch, ids: pa.Array) -> Shipment:
+def _counted_part(batch: pa.RecordBatch, ids: pa.Array) -> MappedArrays:
     starts, counted = list_starts(batch["items"]), np.asarray(batch["counted"])
     items = indices_of(batch["items"].flatten(), ids)
     if (items < 0).any():
         raise Difference("an item of the histories is missing from the model's dictionary")
     if counted.sum() < len(items):
         items = items[np.arange(len(items)) < np.repeat(starts[:-1] + counted, np.diff(starts))]
-    return Shipment().add(items=items, starts=np.concatenate([[0], np.cumsum(counted[counted > 0])]).astype(np.int32))
+    return MappedArrays().add(
+        items=items, starts=np.concatenate([[0], np.cumsum(counted[counted > 0])]).astype(np.int32)
+    )

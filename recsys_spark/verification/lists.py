@@ -24,8 +24,8 @@ class Touched:
 def sample_users(requests: str, size: int, rng: np.random.Generator) -> pa.Table:
     total = tables.count_rows(requests)
     chosen, first, found = np.sort(rng.choice(total, min(size, total), replace=False)), 0, []
-    schema = tables.read_schema(requests)
-    for batch in tables.scan(requests, encoded=True):
+    schema = pa.schema(field for field in tables.read_schema(requests) if field.name not in ("times", "days", "recent"))
+    for batch in tables.scan(requests, schema.names, encoded=True):
         found.append(batch.take(chosen[(chosen >= first) & (chosen < first + len(batch))] - first).cast(schema))
         first += len(batch)
     return pa.Table.from_batches(found).combine_chunks() if found else schema.empty_table()

@@ -22,10 +22,9 @@ from recsys_spark.inputs.parsing.values import as_integer_id
 from recsys_spark.inputs.profile import Profile, profile_of
 from recsys_spark.inputs.select import running_select
 from recsys_spark.inputs.settings import InputSettings
-from recsys_spark.session import sql_properties
 from recsys_spark.settings import Settings
+from recsys_spark.spark.session import sql_properties
 from recsys_spark.storage import tables
-from recsys_spark.storage.files import spark_pattern
 from recsys_spark.warehouse.records import Batch
 
 _NARROWEST_FIRST = ("tinyint", "smallint", "int", "bigint", "string")
@@ -54,10 +53,7 @@ class Rows:
         alike = defaultdict(list)
         for batch in self.batches:
             alike[batch.user_type, batch.item_type].append(f"{self.root}/{batch.path}")
-        return [
-            self.spark.read.schema(tables.read_frame(self.spark, paths[0]).schema).parquet(*map(spark_pattern, paths))
-            for paths in alike.values()
-        ]
+        return [tables.read_frame(self.spark, *paths) for paths in alike.values()]
 
     def log(self, settings: InputSettings) -> Log:
         """The kept rows, with each kind of id in the type that it is published in."""

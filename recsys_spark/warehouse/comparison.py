@@ -146,11 +146,12 @@ def _expired_until(old: pd.DataFrame, new: pd.DataFrame, has_rolled: bool) -> in
         cut += bool(
             is_adjacent or last < first_same or (last == first_same and (cut or has_rolled or went[0] > _HANDFUL))
         )
-    if not went[:cut].sum():
+    added = new["differ"] - new["changed"]
+    # A window gains no rows where it lost them. A file in which they were written otherwise does.
+    if not went[:cut].sum() or 2 * added[new["hour"] <= hours[cut - 1]].sum() > went[:cut].sum() + 2 * _HANDFUL:
         return None
 
     end = hours[np.searchsorted(np.cumsum(old["rows"]), 0.95 * old["rows"].sum())]
-    added = new["differ"] - new["changed"]
     if not stayed.sum():
         # Nothing in common: the next period's rows, or the same period's written otherwise.
         is_window = added[new["hour"] > end].sum() > 0.8 * new["rows"].sum() or (

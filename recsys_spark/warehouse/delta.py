@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 
 from recsys_spark.errors import InputError
 from recsys_spark.inputs.formats.columnar import has_delta
-from recsys_spark.session import delta_properties, is_submitted, sql_properties
+from recsys_spark.spark.session import delta_properties, is_submitted, sql_properties
 from recsys_spark.storage import tables
 from recsys_spark.storage.files import file_system, locate, spark_path
 from recsys_spark.warehouse.erased import MATCH, Erased

@@ -4,13 +4,13 @@ import pytest
 from chispa import assert_df_equality
 
 from recsys_spark import fit
-from recsys_spark.engine.settings import EngineSettings
-from recsys_spark.engine.workspace import Workspace
 from recsys_spark.models.fitted import Fitted
 from recsys_spark.models.training import Training
-from recsys_spark.recommending import Recommending
+from recsys_spark.outputs.recommending import Recommending
 from recsys_spark.sandbox import Sandbox
 from recsys_spark.settings import resolve
+from recsys_spark.spark.settings import EngineSettings
+from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 from recsys_spark.verification.weights import check_model
 from tests.dense import Dense

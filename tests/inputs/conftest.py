@@ -4,7 +4,7 @@ from recsys_spark.inputs.events import read_events
 from recsys_spark.inputs.memory import Memory
 from recsys_spark.inputs.settings import InputSettings
 from recsys_spark.inputs.sources import list_input
-from recsys_spark.session import sql_properties
+from recsys_spark.spark.session import sql_properties
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from recsys_spark.inputs.formats.columnar import table_version
 from recsys_spark.inputs.memory import Memory
 from recsys_spark.inputs.settings import InputSettings
 from recsys_spark.inputs.sources import Source, list_input
-from recsys_spark.session import sql_properties
+from recsys_spark.spark.session import sql_properties
 
 
 def plan(spark, path):

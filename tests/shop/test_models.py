@@ -11,14 +11,14 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import recsys_spark
-from recsys_spark.engine.settings import EngineSettings
-from recsys_spark.engine.workspace import Workspace
 from recsys_spark.histories.build import write_histories
 from recsys_spark.histories.log import Log
 from recsys_spark.histories.settings import FeedbackSettings, HistorySettings
 from recsys_spark.models import word2vec
 from recsys_spark.models.embedding import sentences
 from recsys_spark.models.training import Training
+from recsys_spark.spark.settings import EngineSettings
+from recsys_spark.spark.workspace import Workspace
 from recsys_spark.verification.counts import Difference
 from recsys_spark.verification.run import recompute
 from recsys_spark.warehouse.store import Warehouse

@@ -39,7 +39,7 @@ class Remote:
 
     def sql(self, statement):
         def query():
-            from recsys_spark.session import current_session
+            from recsys_spark.spark.session import current_session
 
             return [row.asDict() for row in current_session().sql(statement).collect()]
 

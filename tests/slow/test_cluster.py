@@ -114,7 +114,7 @@ class TestBlock:
 
     def test_executors_import_the_shipped_package(self, cluster, driver):
         def on_executors():
-            from recsys_spark.session import current_session
+            from recsys_spark.spark.session import current_session
 
             return current_session().sparkContext.range(2).map(lambda _: __import__("recsys_spark").__file__).collect()
 

@@ -25,7 +25,8 @@ def test_ctrl_c_prints_one_line(site, environment, stage, pause):
         assert f"{stage} ...\n" in iter(process.stderr.readline, "")
         time.sleep(pause)
         os.killpg(process.pid, signal.SIGINT)
-        assert (process.wait(60), process.stderr.read()) == (130, "error: Interrupted.\n")
+        lines = [line for line in process.stderr if not line.endswith(" ...\n")]
+        assert (process.wait(60), lines) == (130, ["error: Interrupted.\n"])
 
 
 def test_forget_removes_the_shuffle_files_of_a_killed_run(site, environment, tmp_path):

@@ -154,7 +154,7 @@ def test_hdfs(expected, environment, logs, tmp_path):
     log, copy = str(logs[0]), str(tmp_path / "copy")
 
     def start_hdfs():
-        from recsys_spark.session import current_session, request_properties
+        from recsys_spark.spark.session import current_session, request_properties
 
         request_properties({"spark.driver.extraClassPath": class_path})
         hadoop = current_session()._jvm.org.apache.hadoop

@@ -10,7 +10,7 @@ import numpy as np
 from numpy import uint64
 
 from recsys_spark.engine.counts import TIE_SPLITTER
-from recsys_spark.jit import inlined, kernel, lean_kernel, prefetch
+from recsys_spark.spark.jit import inlined, kernel, lean_kernel, prefetch
 
 ONE = uint64(1)
 _LEADERS = 14

@@ -16,12 +16,12 @@ from pyspark.sql import functions as F
 
 from recsys_spark.engine.block.count_kernels import Visits, find_visits, pack, renumber, sum_by_item
 from recsys_spark.engine.block.rows import SUMS, RowJob
-from recsys_spark.engine.block.tasks import Batches, map_frame, run_tasks, workers_starting
 from recsys_spark.engine.counts import SUM_STEPS, Counter, ItemCounts, PairFormula, PairFunction, Ratio, index_order
 from recsys_spark.engine.join.counting import JoinCounter
 from recsys_spark.engine.shape import WEIGHTS, indices_of, list_starts
-from recsys_spark.engine.shipping import Shipment
-from recsys_spark.engine.workspace import Workspace
+from recsys_spark.spark.arrays import MappedArrays
+from recsys_spark.spark.tasks import Batches, Scan, even_bounds, run_tasks, workers_starting, write_table
+from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 
 BlockWork = Callable[[Visits, int, int], Batches]
@@ -59,7 +59,7 @@ class BlockCounter(Counter):
         return plain.pair_votes + plain.users
 
     def _job(self, counts: ItemCounts, formula: PairFormula) -> RowJob:
-        arrays = Shipment().add(**formula.terms, **formula.ratio.arrays())
+        arrays = MappedArrays().add(**formula.terms, **formula.ratio.arrays())
         arrays.add(votes_by_length=counts.votes_by_length, item_votes=counts.votes, row_work=self._row_work())
         items = len(counts.ids) if formula.first_items is None else max(formula.first_items, 1)
         keep = min(formula.neighbours or items, items)
@@ -79,11 +79,11 @@ class ShippedCounter(BlockCounter):
     def __init__(self, workspace: Workspace, histories: str, extra_ids: pa.Array | None) -> None:
         super().__init__(workspace, histories, extra_ids)
         self.packed_size = self.interactions + int(self.users_by_length[1:].sum())
-        self._packing: tuple[pa.Array, np.ndarray, Shipment, Shipment] | None = None
+        self._packing: tuple[pa.Array, np.ndarray, MappedArrays, MappedArrays] | None = None
 
-    def _packed(self) -> tuple[pa.Array, np.ndarray, Shipment, Shipment]:
+    def _packed(self) -> tuple[pa.Array, np.ndarray, MappedArrays, MappedArrays]:
         if self._packing is None:
-            shipment = Shipment()
+            shipment = MappedArrays()
             packed = shipment.allocate("packed", self.packed_size, np.uint32)
             ids = self._with_extra_ids(self._fill(packed))
             users = sum_by_item(packed, np.ones(len(self.users_by_length), np.int64), len(ids))[:, 0]
@@ -93,7 +93,7 @@ class ShippedCounter(BlockCounter):
             find_visits(packed, 0, starts, shipment.allocate("positions", self.interactions, np.uint32))
             # Counting is bound by memory traffic, which narrower indices halve.
             if max(len(ids), len(self.users_by_length)) <= 2**16:
-                wide = Shipment({"packed": shipment.files["packed"]})
+                wide = MappedArrays({"packed": shipment.files["packed"]})
                 shipment.allocate("packed", self.packed_size, np.uint16)[:] = packed
                 wide.delete()
             self._packing = ids.take(order), users[order], shipment, self.workspace.ship(shipment.add(starts=starts))
@@ -133,7 +133,7 @@ class ShuffledCounter(BlockCounter, JoinCounter):
     def _run(self, work: BlockWork, bounds: list[int], schema: pa.Schema, path: str) -> None:
         bounds = self._within_budget(bounds)
         plain = self.item_counts()
-        dictionary = self.workspace.ship(Shipment().add(ids=plain.ids, users=plain.users))
+        dictionary = self.workspace.ship(MappedArrays().add(ids=plain.ids, users=plain.users))
 
         def address(batches: Batches) -> Batches:
             ids = dictionary.open()["ids"]
@@ -151,7 +151,7 @@ class ShuffledCounter(BlockCounter, JoinCounter):
 
         parcels = self._counted().select("items").mapInArrow(address, "block int, packed binary")
         by_block = parcels.repartition(2 * len(bounds), F.col("block")).sortWithinPartitions("block")
-        map_frame(by_block, count, schema, path)
+        write_table(self.workspace, Scan(by_block, iter), count, schema, path)
         self.workspace.release(dictionary)
 
     def _within_budget(self, bounds: list[int]) -> list[int]:
@@ -165,14 +165,6 @@ class ShuffledCounter(BlockCounter, JoinCounter):
 def _load_libraries() -> None:
     renumber(np.zeros(0, np.uint32), np.zeros(0, np.uint32))
     pa.array(np.zeros(0))
-
-
-def even_bounds(cost: np.ndarray, parts: int) -> list[int]:
-    """Edges that cut a sequence into at most `parts` runs of about equal cost."""
-    running = np.cumsum(cost)
-    parts = min(max(parts, 1), len(cost))
-    cuts = np.searchsorted(running, np.arange(1, parts) * (running[-1] / parts), side="right")
-    return sorted({0, *cuts.tolist(), len(cost)})
 
 
 def _address(histories: pa.Array, ids: pa.Array, bounds: np.ndarray) -> Batches:

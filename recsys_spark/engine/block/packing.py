@@ -6,7 +6,7 @@ import numpy as np
 
 from recsys_spark.engine.block.score_kernels import count_entries, place_entries
 from recsys_spark.engine.shape import Background, Scores, Selection, require_finite
-from recsys_spark.engine.shipping import Shipment
+from recsys_spark.spark.arrays import MappedArrays
 from recsys_spark.storage import tables
 
 _BYTES_PER_WEIGHT = 8
@@ -15,8 +15,8 @@ _MOST_SHARDS = 256
 
 @dataclass(frozen=True)
 class PackedScores:
-    common: Shipment
-    shards: list[Shipment]
+    common: MappedArrays
+    shards: list[MappedArrays]
 
 
 def pack_scores(scores: Scores, selection: Selection, budget: int) -> PackedScores:
@@ -29,7 +29,7 @@ def pack_scores(scores: Scores, selection: Selection, budget: int) -> PackedScor
     shards, targets = [], []
     for number, row_sizes in enumerate(counts):
         offsets = np.concatenate([[0], np.cumsum(row_sizes)])
-        shard = Shipment().add(offsets=offsets, **_background_order(scores.background, shard_of == number))
+        shard = MappedArrays().add(offsets=offsets, **_background_order(scores.background, shard_of == number))
         candidates = shard.allocate("candidates", offsets[-1], np.uint32)
         targets.append((offsets, candidates, shard.allocate("weights", offsets[-1], np.float32)))
         shards.append(shard)
@@ -40,7 +40,7 @@ def pack_scores(scores: Scores, selection: Selection, budget: int) -> PackedScor
             place_entries(*columns, shard_of, number, *target)
 
     background = scores.background
-    common = Shipment().add(
+    common = MappedArrays().add(
         keys=scores.keys, constants=background.constants, history=background.history, candidate=background.candidate
     )
     return PackedScores(common, shards)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys_spark.jit import bits_of, float_of, inlined, lean_kernel
+from recsys_spark.spark.jit import bits_of, float_of, inlined, lean_kernel
 
 _LAST_INDEX = 2**31 - 1
 # Below every entry with a finite score; its own is minus infinity.

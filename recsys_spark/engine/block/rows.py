@@ -9,7 +9,7 @@ import pyarrow as pa
 from recsys_spark.engine.block.count_kernels import CELL, Pairs, Visits, count_rows
 from recsys_spark.engine.counts import SUM_STEPS, PairFunction, Terms
 from recsys_spark.engine.shape import WEIGHTS
-from recsys_spark.engine.shipping import Shipment
+from recsys_spark.spark.arrays import MappedArrays
 
 SUMS = pa.schema([("candidate", pa.int32()), ("total", pa.int64())])
 _CHUNK_PAIRS = 1 << 15
@@ -20,7 +20,7 @@ _CHUNKS_PER_BATCH = 32
 class RowJob:
     """`arrays` holds the model's terms, the ratio and the item counts. Only the first `items` items pair up."""
 
-    arrays: Shipment
+    arrays: MappedArrays
     unit: float
     items: int
     keep: int

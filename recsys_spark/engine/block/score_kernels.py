@@ -6,7 +6,7 @@ import numpy as np
 from numpy import uint64
 
 from recsys_spark.engine.block.ranking import EMPTY, item_of, offer, ranked, score_of
-from recsys_spark.jit import inlined, kernel, lean_kernel, prefetch
+from recsys_spark.spark.jit import inlined, kernel, lean_kernel, prefetch
 
 _LOOK_AHEAD = 3
 _LEADERS = 16

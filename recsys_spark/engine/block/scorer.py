@@ -8,7 +8,7 @@ from recsys_spark.engine.block.packing import PackedScores, pack_scores
 from recsys_spark.engine.block.ranking import Lists, empty_entries
 from recsys_spark.engine.block.score_kernels import Barred, Factors, Histories, Scratch, Shard, sort_histories, top_k
 from recsys_spark.engine.shape import Scores, Selection
-from recsys_spark.engine.shipping import Shipment
+from recsys_spark.spark.arrays import MappedArrays
 
 NO_WEIGHTS = np.zeros(0, np.float32)
 
@@ -19,14 +19,14 @@ class PackedModel:
 
     personal: PackedScores
     fallback: PackedScores
-    selection: Shipment
+    selection: MappedArrays
     per_category: int
     repeats: bool
     k: int
 
     @staticmethod
     def pack(personal: Scores, fallback: Scores, selection: Selection, budget: int) -> "PackedModel":
-        arrays = Shipment().add(items=selection.items, eligible=selection.eligible, category=selection.category)
+        arrays = MappedArrays().add(items=selection.items, eligible=selection.eligible, category=selection.category)
         return PackedModel(
             pack_scores(personal, selection, budget),
             pack_scores(fallback, selection, budget),

@@ -9,10 +9,10 @@ import pyarrow as pa
 from recsys_spark.engine.block.packing import PackedScores
 from recsys_spark.engine.block.score_kernels import Barred, Histories
 from recsys_spark.engine.block.scorer import NO_WEIGHTS, PackedModel, Scorer
-from recsys_spark.engine.block.tasks import Batches, map_table, pick
 from recsys_spark.engine.shape import FALLBACK, PERSONAL, Scores, Selection, indices_of, list_starts, lists_schema
-from recsys_spark.engine.shipping import Shipment
-from recsys_spark.engine.workspace import Workspace
+from recsys_spark.spark.arrays import MappedArrays
+from recsys_spark.spark.tasks import Batches, map_table, pick
+from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 
 _ROWS_PER_BATCH = 1 << 22
@@ -22,9 +22,9 @@ def write_lists(
     workspace: Workspace, requests: str, personal: Scores, fallback: Scores, selection: Selection, path: str
 ) -> None:
     packed = PackedModel.pack(personal, fallback, selection, workspace.budget)
-    shipped: list[Shipment] = []
+    shipped: list[MappedArrays] = []
 
-    def ship(shipment: Shipment) -> Shipment:
+    def ship(shipment: MappedArrays) -> MappedArrays:
         shipped.append(workspace.ship(shipment))
         return shipped[-1]
 
@@ -38,7 +38,7 @@ def write_lists(
         selection=ship(packed.selection),
     )
     given = tables.read_schema(requests)
-    columns = [name for name in given.names if name not in ("counted", "recent")]
+    columns = [name for name in given.names if name not in ("counted", "recent", "times", "days")]
     schema = lists_schema(given.field("user").type, selection.items.type)
     map_table(workspace, requests, columns, partial(_score, model), schema, path, encoded=True)
     workspace.release(*shipped)

@@ -6,7 +6,7 @@ import pyarrow as pa
 from recsys_spark.engine.block.ranking import Lists, empty_entries
 from recsys_spark.engine.block.score_kernels import Factors, best_neighbours
 from recsys_spark.engine.shape import WEIGHTS, Scores, Selection, similar_schema
-from recsys_spark.engine.workspace import Workspace
+from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 
 _ITEMS_PER_FILE = 1 << 20

@@ -1,7 +1,5 @@
-"""Spark columns behind numpy's names, so that a formula is written once for both plans."""
+"""The joins, windows and columns that the `join` plan's steps share."""
 
-from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 import pyarrow as pa
@@ -9,25 +7,9 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from recsys_spark.engine.shape import Selection
-from recsys_spark.engine.workspace import Workspace
+from recsys_spark.spark.workspace import Workspace
 
 _BROADCAST_BYTES = 128 << 20
-
-
-def _on_columns(function: Callable[..., Column]) -> Callable[..., Column]:
-    return lambda *values: function(*(value if isinstance(value, Column) else F.lit(value) for value in values))
-
-
-NAMESPACE: Any = SimpleNamespace(
-    log=_on_columns(F.log),
-    log1p=_on_columns(F.log1p),
-    sqrt=_on_columns(F.sqrt),
-    minimum=_on_columns(F.least),
-    maximum=_on_columns(F.greatest),
-    abs=_on_columns(F.abs),
-    power=_on_columns(F.pow),
-    where=_on_columns(lambda condition, value, other: F.when(condition, value).otherwise(other)),
-)
 
 
 def lookup(workspace: Workspace, **columns: Any) -> DataFrame:

@@ -17,7 +17,8 @@ from recsys_spark.engine.counts import (
     Terms,
     index_order,
 )
-from recsys_spark.engine.join.columns import NAMESPACE, lookup
+from recsys_spark.engine.join.columns import lookup
+from recsys_spark.spark.columns import NAMESPACE
 from recsys_spark.storage import tables
 
 _PAIRS_PER_TASK = 4_000_000

@@ -16,7 +16,7 @@ from pyspark.sql.pandas.types import from_arrow_type
 from recsys_spark.engine.join.background import background_lists, depth_for
 from recsys_spark.engine.join.columns import broadcast_if_small, cut_to_k, dot, factor_columns, lookup
 from recsys_spark.engine.shape import FALLBACK, PERSONAL, Scores, Selection, indices_of, list_starts, require_finite
-from recsys_spark.engine.workspace import Workspace
+from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 
 _TERMS_PER_TASK = 1_500_000

@@ -5,7 +5,7 @@ from pyspark.sql import functions as F
 
 from recsys_spark.engine.join.columns import cut_to_k, dot, factor_columns, lookup
 from recsys_spark.engine.shape import Scores, Selection
-from recsys_spark.engine.workspace import Workspace
+from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 
 

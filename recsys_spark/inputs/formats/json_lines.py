@@ -10,7 +10,7 @@ import numpy as np
 from recsys_spark.errors import InputError
 from recsys_spark.inputs import limits
 from recsys_spark.inputs.limits import DEEPEST_NESTING, LONGEST_ROW
-from recsys_spark.jit import kernel
+from recsys_spark.spark.jit import kernel
 
 _LF, _CR, _SPACE, _TAB, _QUOTE, _BACKSLASH, _COMMA, _OPEN, _CLOSE, _OPEN_LIST, _CLOSE_LIST = b'\n\r \t"\\,{}[]'
 _LONG_ROW, _TOO_DEEP, _CUT_SHORT = range(1, 4)

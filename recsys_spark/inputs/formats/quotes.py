@@ -13,7 +13,7 @@ from recsys_spark.inputs import limits
 from recsys_spark.inputs.formats.text_files import read_as_utf8
 from recsys_spark.inputs.limits import LONGEST_CELL, LONGEST_ROW, MOST_COLUMNS
 from recsys_spark.inputs.table import Reader
-from recsys_spark.jit import kernel
+from recsys_spark.spark.jit import kernel
 
 _LF, _CR, _QUOTE, _BACKSLASH, _SPACE, _TAB = b'\n\r"\\ \t'
 # Where in a cell the scan is.

@@ -12,7 +12,7 @@ from pyspark.sql.types import DataType, StringType, StructType
 from recsys_spark.errors import InputError
 from recsys_spark.inputs.parsing.values import as_number, as_text
 from recsys_spark.inputs.table import column_named, quoted
-from recsys_spark.session import sql_properties
+from recsys_spark.spark.session import sql_properties
 
 _ANSI = "spark.sql.ansi.enabled"
 

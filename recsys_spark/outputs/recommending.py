@@ -10,7 +10,6 @@ from pyspark.sql import DataFrame
 
 from recsys_spark.engine import plans
 from recsys_spark.engine.shape import WEIGHTS, Background, Scores, Selection
-from recsys_spark.engine.workspace import Workspace
 from recsys_spark.errors import InputError
 from recsys_spark.histories.log import Log
 from recsys_spark.models.base import ALSO_BOUGHT
@@ -23,6 +22,7 @@ from recsys_spark.rules.fallback import newcomer_histories, write_fallback
 from recsys_spark.rules.requests import build_requests
 from recsys_spark.rules.selection import category_numbers, select_items
 from recsys_spark.settings import Settings
+from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 from recsys_spark.storage.files import file_system
 
@@ -129,7 +129,7 @@ class Recommending:
         self._write_neighbours(Scores(ids, weights, Background.none(len(ids), len(ids))), path)
 
     def write_related(self, path: str) -> None:
-        from recsys_spark.baskets import write_related
+        from recsys_spark.outputs.related import write_related
 
         if not self.settings.input.basket:
             raise InputError("Related items need baskets. Name the column in input.basket.")

@@ -1,5 +1,6 @@
 """Arrays that the driver writes once, and that every task on a host maps into memory without a copy."""
 
+import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,11 @@ from recsys_spark.storage.scratch import scratch_path
 
 
 @dataclass(eq=False)
-class Shipment:
+class MappedArrays:
     files: dict[str, str] = field(default_factory=dict)
     through_spark: bool = False
 
-    def add(self, **arrays: np.ndarray | pa.Array) -> "Shipment":
+    def add(self, **arrays: np.ndarray | pa.Array) -> "MappedArrays":
         for name, array in arrays.items():
             if isinstance(array, np.ndarray):
                 np.save(self._new_file(name, ".npy"), np.ascontiguousarray(array))
@@ -31,6 +32,12 @@ class Shipment:
 
     def open(self) -> dict[str, Any]:
         return {name: _map(self._on_this_host(file)) for name, file in self.files.items()}
+
+    def move_to(self, folder: Path) -> None:
+        folder.mkdir(parents=True)
+        self.files = {
+            name: str(shutil.move(file, folder / f"part-{Path(file).name}")) for name, file in self.files.items()
+        }
 
     def delete(self) -> None:
         for file in self.files.values():

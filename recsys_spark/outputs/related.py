@@ -12,12 +12,12 @@ from pyspark.sql import functions as F
 from recsys_spark.engine import plans
 from recsys_spark.engine.counts import PairFormula, Ratio
 from recsys_spark.engine.shape import Background, Scores, Selection, indices_of, similar_schema
-from recsys_spark.engine.workspace import Workspace
 from recsys_spark.histories.build import write_histories
 from recsys_spark.histories.log import Log
 from recsys_spark.histories.settings import HistorySettings
 from recsys_spark.models.shared_users import write_with_users
 from recsys_spark.settings import Settings
+from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 
 

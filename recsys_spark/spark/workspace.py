@@ -6,11 +6,11 @@ from pathlib import Path
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from recsys_spark.engine.settings import EngineSettings
-from recsys_spark.engine.shipping import Shipment
-from recsys_spark.session import machine_memory
+from recsys_spark.spark.arrays import MappedArrays
+from recsys_spark.spark.session import machine_memory
+from recsys_spark.spark.settings import EngineSettings
 from recsys_spark.storage import tables
-from recsys_spark.storage.files import file_system
+from recsys_spark.storage.files import file_system, is_local
 
 _CLUSTER_BUDGET = 2048 << 20
 
@@ -26,7 +26,8 @@ class Workspace:
         self.is_local = runs_locally(spark)
         automatic = machine_memory() // 6 if self.is_local else _CLUSTER_BUDGET
         self.budget = int(settings.memory_mb * 2**20) if settings.memory_mb else automatic
-        self._shipped: list[Shipment] = []
+        self.has_workers = False
+        self._shipped: list[MappedArrays] = []
 
     def temp_table(self) -> str:
         return f"{self.temp_folder}/{uuid.uuid4().hex}"
@@ -37,21 +38,23 @@ class Workspace:
         tables.write_arrow(table, path)
         return tables.read_frame(self.spark, path)
 
-    def ship(self, shipment: Shipment) -> Shipment:
-        """Make a finished shipment available to tasks."""
-        if self.is_local:
-            self._shipped.append(shipment)
-            return shipment
-        for file in shipment.files.values():
+    def ship(self, arrays: MappedArrays) -> MappedArrays:
+        """Make finished arrays available to tasks. They map those of a disk or a mount in place."""
+        if self.is_local or is_local(self.temp_folder):
+            if not self.is_local:
+                arrays.move_to(Path(self.temp_table()))
+            self._shipped.append(arrays)
+            return arrays
+        for file in arrays.files.values():
             self.spark.sparkContext.addFile(Path(file).as_uri())
-        return Shipment(shipment.files, through_spark=True)
+        return MappedArrays(arrays.files, through_spark=True)
 
-    def release(self, *shipments: Shipment) -> None:
+    def release(self, *shipped: MappedArrays) -> None:
         """Free the disk early. Files sent through Spark must stay: every new executor fetches them."""
-        for shipment in shipments:
-            if shipment in self._shipped:
-                self._shipped.remove(shipment)
-                shipment.delete()
+        for arrays in shipped:
+            if arrays in self._shipped:
+                self._shipped.remove(arrays)
+                arrays.delete()
 
     def close(self) -> None:
         self.release(*self._shipped)

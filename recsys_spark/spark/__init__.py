@@ -1,0 +1,1 @@
+"""Running on Spark: the session, tasks, shuffles, and the arrays that tasks share."""
