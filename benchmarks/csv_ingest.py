@@ -21,6 +21,7 @@ from pyspark.sql import SparkSession
 from recsys_spark.inputs.sources import list_input
 from recsys_spark.settings import Settings
 from recsys_spark.spark.session import current_session, request_properties
+from recsys_spark.spark.workspace import Workspace
 from recsys_spark.warehouse import ingest as ingesting
 from recsys_spark.warehouse.store import Warehouse
 
@@ -45,7 +46,9 @@ def copy(spark: SparkSession, kind: str, path: str, target: str) -> None:
 
 def ingest(spark: SparkSession, path: str, target: str) -> None:
     settings, warehouse = Settings(), Warehouse(tempfile.mkdtemp(dir=Path(target).parent))
-    ingesting.ingest(spark, warehouse, list_input(path, settings.input), settings)
+    ingesting.ingest(
+        Workspace(spark, settings.engine, warehouse.at("temp")), warehouse, list_input(path, settings.input), settings
+    )
 
 
 def seconds(work: Callable[[], None]) -> float:

@@ -107,7 +107,8 @@ class Sandbox:
         paths = {
             source.number: "The events" if isinstance(events, Frame) else source.path for source in listing.sources
         }
-        batch, profile = store_events(found, paths, settings.input, self.folder, uuid.uuid4().hex)
+        with self.workspace(settings) as workspace:
+            batch, profile = store_events(workspace, found, paths, settings.input, self.folder, uuid.uuid4().hex)
         memory = found.memory.model_copy(update={"id_types": settle_id_types([batch], settings.input, {})})
         return Read(listing, found, Rows(self.spark, self.folder, [batch], profile, memory))
 

@@ -20,7 +20,7 @@ from recsys_spark.histories.settings import HistorySettings
 from recsys_spark.histories.table import REMOVED, TOTALS, histories_schema
 from recsys_spark.inputs.event_types import Kind
 from recsys_spark.spark.arrays import MappedArrays
-from recsys_spark.spark.parcels import Dealt, shuffle
+from recsys_spark.spark.parcels import Dealt, shuffled
 from recsys_spark.spark.tasks import Batches, Scan, pick, task_count, write_table
 from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
@@ -49,9 +49,8 @@ def group(workspace: Workspace, log: Log, feedback: Feedback, settings: HistoryS
     grouping = Grouping(feedback, settings, schema, task_count(workspace, log.rows, _EVENTS_PER_BUCKET), before)
 
     def write(grouping: Grouping, target: str) -> dict[str, int]:
-        return write_table(
-            workspace, shuffle(events, grouping.deal, grouping.buckets), grouping.histories, schema, target, TOTALS
-        )
+        with shuffled(workspace, events, grouping.deal, grouping.buckets) as buckets:
+            return write_table(workspace, buckets, grouping.histories, schema, target, TOTALS)
 
     if settings.min_item_users == 1:
         return write(grouping, path)
@@ -66,6 +65,10 @@ def group(workspace: Workspace, log: Log, feedback: Feedback, settings: HistoryS
     totals = write(replace(grouping, rare=shared), path)
     workspace.release(shared)
     return totals
+
+
+def load_kernels() -> None:
+    number_pairs(*[np.asarray(pa.array([0], pa.int32()))] * 2, 1, 1)
 
 
 @dataclass(frozen=True)

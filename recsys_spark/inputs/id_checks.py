@@ -4,6 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import AtomicType, DataType, StringType
@@ -16,13 +18,15 @@ from recsys_spark.inputs.settings import InputSettings
 from recsys_spark.inputs.table import Table, reading
 from recsys_spark.inputs.usual_names import PLACEHOLDERS, USUAL, WEAK_USERS, ZERO_IS_A_GUEST
 
-_ROUNDED = r"^[0-9]([.,][0-9]+)?[eE]\+[1-9][0-9]$"
+_ROUNDED = r"^[0-9]([.,][0-9]{1,16})?[eE]\+[1-9][0-9]$"
 # A spreadsheet keeps 15 digits of a number, and writes zeros for the rest.
 _PADDED_WITH_ZEROS = re.compile(r"\d{15}0{2,}")
 _LISTED = re.compile(r"""[\s,;|\[\]'"]+""")
 _SPELT_PLACEHOLDERS = sorted(
     {spell(text) for text in PLACEHOLDERS for spell in (str.lower, str.upper, str.title)} | {"NaN"}
 )
+_SUSPECTS = [*_SPELT_PLACEHOLDERS, "0", "0.0", "-1", "-1.0"]
+_SHORT_ID = 24
 _ENOUGH_IDS = 5
 _MANY_ROWS = 20
 
@@ -55,7 +59,17 @@ def suspect_id(ids: Column, kind: DataType) -> Column:
     if not isinstance(kind, StringType):
         return F.when(ids.isin(0, -1), ids.cast("string"))
     is_rounded = ids.contains("+") & ids.rlike(_ROUNDED)
-    return F.when(ids.isin(*_SPELT_PLACEHOLDERS, "0", "0.0", "-1", "-1.0") | is_rounded, ids)
+    return F.when(ids.isin(_SUSPECTS) | is_rounded, ids)
+
+
+def suspects_among(ids: pa.Array) -> pa.Array:
+    """As `suspect_id`, for an array: only the suspects."""
+    if not pa.types.is_string(ids.type):
+        return ids.filter(pc.is_in(ids, pa.array([0, -1], ids.type))).cast(pa.string())
+    # All of them are short, but for the UUID of zeros.
+    lengths = pc.binary_length(ids)
+    short = ids.filter(pc.or_(pc.less(lengths, _SHORT_ID), pc.ends_with(ids, "00000000")))
+    return short.filter(pc.or_(pc.is_in(short, pa.array(_SUSPECTS)), pc.match_substring_regex(short, _ROUNDED)))
 
 
 def check_suspects(

@@ -1,22 +1,28 @@
 """Counts of a set of rows, by source, day, rating and event type. Rules that hold for everyone are drawn from these."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime, timezone
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import BaseModel, Field
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from recsys_spark.errors import InputError, setting_line
 from recsys_spark.inputs.columns import IDS, OPTIONAL_ROLES
-from recsys_spark.inputs.id_checks import suspect_id
+from recsys_spark.inputs.id_checks import suspect_id, suspects_among
 from recsys_spark.inputs.limits import MOST_EVENT_TYPES
+from recsys_spark.spark.tasks import Scan, collect
+from recsys_spark.spark.workspace import Workspace
+from recsys_spark.storage import tables
 from recsys_spark.times import CLOCK_SLACK, DAY, from_micros, to_micros
 
 # The last days of a log are strays if they lie after a long gap, and have next to no events.
 _SHORTEST_GAP_DAYS = 3
+_LARGEST_RATING = 1000.0
 _MOST_STRAYS = 3
 _STRAY_SHARE = 0.05
 
@@ -109,8 +115,11 @@ def profile_of(rows: DataFrame, columns: Collection[str] = OPTIONAL_ROLES, find_
     reason = F.col("rejected") if "rejected" in rows.columns else F.lit(None).cast("string")
     time = F.unix_micros("timestamp") if "timestamp" in present else F.lit(None).cast("long")
     keys = {"source": F.col("source") if "source" in rows.columns else F.lit(0), "day": F.floor(time / DAY)}
+    keys["whole"] = F.lit(0)
     if "rating" in present:
-        keys["rating"] = F.when(F.abs("rating") > 1000, F.signum("rating") * 1000).otherwise(F.round("rating", 2))
+        keys["rating"] = F.when(F.abs("rating") > _LARGEST_RATING, F.signum("rating") * _LARGEST_RATING).otherwise(
+            F.round("rating", 2)
+        )
     if "event" in present:
         keys["event"] = F.col("event")
     if find_suspects:
@@ -128,13 +137,49 @@ def profile_of(rows: DataFrame, columns: Collection[str] = OPTIONAL_ROLES, find_
     totals = spread.groupBy("facet", "key", "reason").agg(
         F.min("first").alias("first"), F.max("last").alias("last"), *(F.sum(name).alias(name) for name in sums)
     )
-    profile = _from_totals(totals.toArrow().to_pylist(), present)
-    if len(profile.events) > MOST_EVENT_TYPES:
-        raise InputError(
-            f"The column of event types has {len(profile.events):,} different values, and the limit is "
-            f"{MOST_EVENT_TYPES:,}. Name the right column in input.event, or use none:{setting_line('input.event', '')}"
+    return _from_totals(totals.toArrow().to_pylist(), present)
+
+
+def profile_of_batch(workspace: Workspace, path: str, columns: Collection[str]) -> Profile:
+    """As `profile_of` with `find_suspects`, for a stored batch and in tasks, which take a third of the time."""
+    present = [name for name in OPTIONAL_ROLES if name in columns]
+    scan = Scan.of_tables(workspace, [path], ["source", "rejected", *IDS, *present])
+    found = collect(workspace, scan, lambda batches: [row for batch in batches for row in _totals_of(batch, present)])
+    return _from_totals([row for totals in found for row in totals], present)
+
+
+def _totals_of(batch: pa.RecordBatch, present: list[str]) -> Iterator[dict]:
+    time = batch["timestamp"].cast(pa.int64()) if "timestamp" in present else pa.nulls(len(batch), pa.int64())
+    day = pa.array(np.asarray(time.fill_null(0)) // DAY, mask=np.asarray(time.is_null()))
+    kept = batch if batch["rejected"].null_count == len(batch) else batch.filter(batch["rejected"].is_null())
+    keys = {"source": batch["source"], "day": day} | (
+        {} if kept is batch else {"reason": tables.decoded(batch["rejected"])}
+    )
+    sums: list[tuple] = [("time", "min"), ("time", "max"), ([], "count_all")]
+    fine = pa.table(keys | {"time": time}).group_by(list(keys), use_threads=False).aggregate(sums)
+    for facet in ("source", "day"):
+        sums = [("time_min", "min"), ("time_max", "max"), ("count_all", "sum")]
+        for row in fine.group_by([facet, *{"reason"} & keys.keys()], use_threads=False).aggregate(sums).to_pylist():
+            span = {"first": row["time_min_min"], "last": row["time_max_max"], "rows": row["count_all_sum"]}
+            yield from [{"facet": facet, "key": row[facet], "reason": row.get("reason"), **span}] * (
+                row[facet] is not None
+            )
+
+    values = {role: suspects_among(kept[role]) for role in IDS} | {
+        name: kept[name] for name in {"event"} & set(present)
+    }
+    if "rating" in present:
+        values["rating"] = pa.array(
+            np.round(np.clip(np.asarray(kept["rating"].drop_null()), -_LARGEST_RATING, _LARGEST_RATING), 2)
         )
-    return profile
+    for facet, column in values.items():
+        for entry in pc.value_counts(tables.decoded(column).drop_null()).to_pylist():
+            yield {"facet": facet, "key": entry["values"], "reason": None, "rows": entry["counts"]}
+    signs = {"quantity": pc.less, "refunded": pc.greater}
+    returns = sum(pc.sum(compare(kept[name], 0)).as_py() or 0 for name, compare in signs.items() if name in present)
+    yield {"facet": "whole", "reason": None, "returns": returns} | {
+        name: len(kept) - kept[name].null_count for name in present
+    }
 
 
 def _is_return(present: list[str]) -> Column:
@@ -143,9 +188,10 @@ def _is_return(present: list[str]) -> Column:
 
 
 def _from_totals(totals: list[dict], present: list[str]) -> Profile:
+    """Each of `totals` has some of the rows of one facet's key and one reason."""
     tallies: dict[str, dict[int, list[Tally]]] = {"source": {}, "day": {}}
-    counts: dict[str, dict[str, int]] = {name: {} for name in ("rating", "event", *IDS)}
-    for row in totals:
+    counts: dict[str, Counter] = {name: Counter() for name in ("rating", "event", *IDS)}
+    for row in (row for row in totals if row["facet"] != "whole"):
         facet, reason, rows = row["facet"], row["reason"], row["rows"]
         if facet in tallies:
             outcome = {"rejected": {reason: rows}} if reason else {"kept": rows, "newest": row["last"]}
@@ -153,8 +199,13 @@ def _from_totals(totals: list[dict], present: list[str]) -> Profile:
                 Tally(first=row["first"], last=row["last"], **outcome)
             )
         elif not reason:
-            counts[facet][row["key"]] = rows
-    kept = [row for row in totals if row["facet"] == "source" and not row["reason"]]
+            counts[facet][row["key"]] += rows
+    if len(counts["event"]) > MOST_EVENT_TYPES:
+        raise InputError(
+            f"The column of event types has {len(counts['event']):,} different values, and the limit is "
+            f"{MOST_EVENT_TYPES:,}. Name the right column in input.event, or use none:{setting_line('input.event', '')}"
+        )
+    kept = [row for row in totals if row["facet"] == "whole" and not row["reason"]]
     sources, days = ({key: Tally.total(parts) for key, parts in sorted(by.items())} for by in tallies.values())
     return Profile(
         sources=sources,

@@ -3,6 +3,7 @@
 from datetime import datetime, timezone
 
 from recsys_spark.errors import InputError, RecsysError
+from recsys_spark.histories.block_grouping import load_kernels
 from recsys_spark.histories.build import undeclared_roles, write_histories
 from recsys_spark.inputs.sources import MARKER, Listing
 from recsys_spark.models.fitted import Fitted
@@ -11,6 +12,7 @@ from recsys_spark.nightly.job import Job, timed
 from recsys_spark.outputs.recommending import Recommending
 from recsys_spark.rules.candidates import write_selection
 from recsys_spark.settings import differing
+from recsys_spark.spark.tasks import workers_starting
 from recsys_spark.storage import tables
 from recsys_spark.warehouse import ingest as ingesting
 from recsys_spark.warehouse.batches import Rows
@@ -28,7 +30,8 @@ def ingest(job: Job, run_id: str, path: str, listing: Listing, as_of: datetime |
     started, seconds = datetime.now(timezone.utc), dict[str, float]()
     with warehouse.new_folder("histories") as folder:
         with timed(seconds, "ingest"):
-            ingested = ingesting.ingest(workspace.spark, warehouse, listing, settings)
+            with workers_starting(workspace, load_kernels):
+                ingested = ingesting.ingest(workspace, warehouse, listing, settings)
             state = warehouse.state()
             ledger = Ledger.read(warehouse, state)
             profile = ledger.profile(state.batches)

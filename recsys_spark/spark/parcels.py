@@ -1,38 +1,52 @@
-"""A shuffle of parcels, not of rows. A task deals its rows into buckets, and Spark moves each bucket's as one cell."""
+"""A shuffle of parcels, not of rows. A task deals its rows into buckets, and each bucket's share travels whole.
 
+Tasks that share a disk or a mount leave their parcels there. Otherwise Spark moves each parcel, as one binary cell.
+"""
+
+import shutil
+import uuid
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from recsys_spark.spark.tasks import Batches, Scan
+from recsys_spark.spark.tasks import Batches, Scan, collect
+from recsys_spark.spark.workspace import Workspace
 
 # Rows, and the bucket of each.
 Dealt = Iterator[tuple[pa.RecordBatch, np.ndarray]]
-_ROWS_PER_PARCEL = 1 << 14
-_MOST_ROWS_WAITING = 1 << 22
+# A parcel for each bucket.
+Round = list[pa.RecordBatch]
+_ROWS_PER_PARCEL = 1 << 13
+_MOST_ROWS_PER_ROUND = 1 << 21
 
 
-def shuffle(scan: Scan, deal: Callable[[Batches], Dealt], buckets: int) -> Scan:
+@contextmanager
+def shuffled(workspace: Workspace, scan: Scan, deal: Callable[[Batches], Dealt], buckets: int) -> Iterator[Scan]:
     """A task for each bucket, which gets all the rows that `deal` put in it."""
-    read, keys = scan.read, partition_keys(buckets)
+    read = scan.read
 
-    def send(batches: Batches) -> Batches:
-        waiting: list[list[pa.RecordBatch]] = [[] for _ in range(buckets)]
-        held = 0
-        for rows, bucket in deal(read(batches)):
-            by_bucket = rows.take(np.argsort(bucket.astype(np.min_scalar_type(buckets)), kind="stable"))
-            for number, (first, last) in enumerate(pairwise([0, *np.cumsum(np.bincount(bucket)).tolist()])):
-                waiting[number] += [by_bucket[first:last]] * (last > first)
-            held += len(rows)
-            if held >= min(_ROWS_PER_PARCEL * buckets, _MOST_ROWS_WAITING):
-                yield _parcels(waiting, keys)
-                waiting, held = [[] for _ in range(buckets)], 0
-        if held:
-            yield _parcels(waiting, keys)
+    def rounds(batches: Batches) -> Iterator[Round]:
+        return _rounds(deal(batches), buckets)
 
-    return Scan(scan.frame.mapInArrow(send, "key int, parcel binary").repartition(buckets, "key"), _unpack)
+    if not workspace.shares_disk:
+        keys = partition_keys(buckets)
+        cells = scan.frame.mapInArrow(
+            lambda batches: (_as_cells(parcels, keys) for parcels in rounds(read(batches))), "key int, parcel binary"
+        )
+        yield Scan(cells.repartition(buckets, "key"), _from_cells)
+        return
+    folder = Path(workspace.temp_table())
+    folder.mkdir(parents=True)
+    try:
+        files = list(filter(None, collect(workspace, scan, lambda batches: _write_rounds(rounds(batches), folder))))
+        yield Scan.of_tasks(workspace, range(buckets), partial(_read_bucket, files, buckets))
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def partition_keys(partitions: int) -> np.ndarray:
@@ -52,18 +66,55 @@ def partition_keys(partitions: int) -> np.ndarray:
     return np.unique(hashed.view(np.int32) % partitions, return_index=True)[1].astype(np.int32)
 
 
-def _parcels(waiting: list[list[pa.RecordBatch]], keys: np.ndarray) -> pa.RecordBatch:
-    sink, ends, filled = pa.BufferOutputStream(), [0], [number for number, parts in enumerate(waiting) if parts]
-    for parts in (waiting[number] for number in filled):
-        with pa.ipc.new_stream(sink, parts[0].schema) as writer:
-            for part in parts:
-                writer.write_batch(part)
+def _rounds(dealt: Dealt, buckets: int) -> Iterator[Round]:
+    """With many buckets, rows wait until the parcels are worth sending."""
+    waiting: list[tuple[pa.RecordBatch, np.ndarray]] = []
+
+    def sort() -> Round:
+        rows = pa.Table.from_batches([rows for rows, _ in waiting]).combine_chunks().to_batches()[0]
+        bucket = np.concatenate([bucket for _, bucket in waiting]).astype(np.min_scalar_type(buckets))
+        by_bucket, ends = (
+            rows.take(np.argsort(bucket, kind="stable")),
+            np.cumsum(np.bincount(bucket, minlength=buckets)),
+        )
+        waiting.clear()
+        return [by_bucket[first:last] for first, last in pairwise([0, *ends.tolist()])]
+
+    for rows, bucket in dealt:
+        waiting += [(rows, bucket)] * bool(len(rows))
+        if sum(len(rows) for rows, _ in waiting) >= min(_ROWS_PER_PARCEL * buckets, _MOST_ROWS_PER_ROUND):
+            yield sort()
+    if waiting:
+        yield sort()
+
+
+def _write_rounds(rounds: Iterator[Round], folder: Path) -> str | None:
+    """A file whose batch n belongs to the bucket n % buckets."""
+    name, writer = str(folder / f"part-{uuid.uuid4().hex}.arrow"), None
+    for parcel in (parcel for parcels in rounds for parcel in parcels):
+        writer = writer or pa.ipc.new_file(name, parcel.schema)
+        writer.write_batch(parcel)
+    if writer:
+        writer.close()
+    return name if writer else None
+
+
+def _read_bucket(files: list[str], buckets: int, bucket: int) -> Batches:
+    for file in (pa.ipc.open_file(pa.memory_map(name)) for name in files):
+        yield from filter(len, map(file.get_batch, range(bucket, file.num_record_batches, buckets)))
+
+
+def _as_cells(parcels: Round, keys: np.ndarray) -> pa.RecordBatch:
+    sink, ends, filled = pa.BufferOutputStream(), [0], [number for number, parcel in enumerate(parcels) if len(parcel)]
+    for number in filled:
+        with pa.ipc.new_stream(sink, parcels[number].schema) as writer:
+            writer.write_batch(parcels[number])
         ends.append(sink.tell())
     buffers = [None, pa.py_buffer(np.array(ends, np.int32)), sink.getvalue()]
     return pa.record_batch({"key": keys[filled], "parcel": pa.Array.from_buffers(pa.binary(), len(filled), buffers)})
 
 
-def _unpack(batches: Batches) -> Batches:
+def _from_cells(batches: Batches) -> Batches:
     for batch in batches:
         for parcel in batch["parcel"]:
             yield from pa.ipc.open_stream(parcel.as_buffer())

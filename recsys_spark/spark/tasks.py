@@ -1,6 +1,6 @@
 """Running Arrow functions as Spark tasks, and storing what they yield. A laptop and a cluster run the same ones.
 
-There is one fork, and it is here: who moves the bytes. Tasks read and write the files of a disk or a mount themselves,
+There is one fork: who moves the bytes. Tasks read and write the files of a disk or a mount themselves,
 which spares the JVM turning columns into rows and back. For Hadoop's file systems the JVM relays them.
 
 A task writes under a new name, and returns it. Only returned files become part of a table, so a task may be tried
@@ -23,6 +23,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from pyspark import TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -73,20 +74,28 @@ class Scan:
         """Tables of one schema. `encoded` is as in `tables.scan`."""
         if not all(map(is_local, paths)):
             return Scan.of_frame(tables.read_frame(workspace.spark, *paths).select(*columns))
-        groups = [
-            (file, group, footer.row_group(group).num_rows)
-            for path in paths
-            for file, footer in zip(tables.local_files(path), tables.footers(path), strict=True)
-            for group in range(footer.num_row_groups)
-        ]
-        sizes = np.array([rows for *_, rows in groups], np.int64)
-        bounds = even_bounds(sizes, task_count(workspace, int(sizes.sum()), rows_per_task)) if groups else [0, 0]
+        files = [file for path in paths for file in tables.local_files(path)]
 
-        def read(share: list[tuple[Path, int, int]]) -> Batches:
-            for file, group, _ in share:
+        def read(share: list[tuple[Path, int]]) -> Batches:
+            for file, group in share:
                 yield from tables.scan_file(file, columns, _ROWS_PER_BATCH, encoded, [group])
 
-        return Scan.of_tasks(workspace, [groups[first:last] for first, last in pairwise(bounds)], read)
+        return Scan.of_tasks(workspace, row_group_shares(workspace, files, rows_per_task), read)
+
+
+def row_group_shares(
+    workspace: Workspace, files: Sequence[Path], rows_per_task: int = _ROWS_PER_TASK
+) -> list[list[tuple[Path, int]]]:
+    """For each task, its row groups of these Parquet files. There is always a task."""
+    footers = {file: pq.read_metadata(file) for file in files}
+    sizes = {
+        (file, n): footer.row_group(n).num_rows
+        for file, footer in footers.items()
+        for n in range(footer.num_row_groups)
+    }
+    groups, rows = [group for group, size in sizes.items() if size], np.array([size for size in sizes.values() if size])
+    bounds = even_bounds(rows, task_count(workspace, int(rows.sum()), rows_per_task)) if groups else [0, 0]
+    return [groups[first:last] for first, last in pairwise(bounds)]
 
 
 def task_count(workspace: Workspace, rows: int, rows_per_task: int) -> int:
@@ -123,7 +132,7 @@ def write_table(
     totals: Sequence[str] = (),
 ) -> dict[str, int]:
     """Store what `work` yields. Its batches also have the integer columns `totals`, which are summed and not stored."""
-    if not (is_local(path) and is_local(workspace.temp_folder)):
+    if not (is_local(path) and workspace.shares_disk):
         read, whole = scan.read, pa.schema([*schema, *(pa.field(name, pa.int64()) for name in totals)])
         frame = scan.frame.mapInArrow(
             lambda batches: (one.cast(whole) for one in work(read(batches))), from_arrow_schema(whole)
@@ -167,7 +176,7 @@ def map_table(
 @contextmanager
 def workers_starting(workspace: Workspace, prepare: Callable[[], object]) -> Iterator[None]:
     """A Python worker takes seconds to import numba. Let each do so, in `prepare`, while the driver is busy."""
-    if workspace.has_workers:
+    if workspace.has_workers or workspace.plan == "join":
         yield
         return
     with ThreadPoolExecutor(1) as pool:
@@ -204,6 +213,7 @@ def _write_part(
         sums.update({name: pc.sum(batch[name]).as_py() for name in totals})
         stored = batch.select(schema.names)
         writer = writer or tables.part_writer(draft, stored.schema)
+        stored = stored if stored.schema == writer.schema else stored.cast(writer.schema)
         writer.write_batch(stored, len(stored))
         rows += len(stored)
     (writer or tables.part_writer(draft, schema)).close()

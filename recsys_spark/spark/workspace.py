@@ -26,6 +26,8 @@ class Workspace:
         self.is_local = runs_locally(spark)
         automatic = machine_memory() // 6 if self.is_local else _CLUSTER_BUDGET
         self.budget = int(settings.memory_mb * 2**20) if settings.memory_mb else automatic
+        # Spark itself needs a path with no scheme to be the same folder on every node.
+        self.shares_disk = is_local(temp_folder)
         self.has_workers = False
         self._shipped: list[MappedArrays] = []
 
@@ -40,7 +42,7 @@ class Workspace:
 
     def ship(self, arrays: MappedArrays) -> MappedArrays:
         """Make finished arrays available to tasks. They map those of a disk or a mount in place."""
-        if self.is_local or is_local(self.temp_folder):
+        if self.is_local or self.shares_disk:
             if not self.is_local:
                 arrays.move_to(Path(self.temp_table()))
             self._shipped.append(arrays)

@@ -22,7 +22,15 @@ if TYPE_CHECKING:
 
 BATCH_ROWS = 1 << 20
 _LARGEST_DICTIONARY = 1 << 28
-_INCOMPRESSIBLE = ("candidate", "weight", "score", "times.list.element", "items.list.element", "recent.list.element")
+_INCOMPRESSIBLE = (
+    "candidate",
+    "weight",
+    "score",
+    "timestamp",
+    "times.list.element",
+    "items.list.element",
+    "recent.list.element",
+)
 _LABELS = ("event", "segment", "rejected", "source")
 _ROW_GROUP_BYTES = 32 << 20
 _downloads: dict[str, Path] = {}
@@ -152,7 +160,8 @@ def scan_file(
     footer = pq.read_metadata(file)
     chunks = map(footer.row_group(0).column, range(footer.num_columns)) if encoded and footer.num_row_groups else []
     dictionaries = [chunk.path_in_schema for chunk in chunks if chunk.has_dictionary_page]
-    options = {"pre_buffer": False, "read_dictionary": dictionaries, "page_checksum_verification": True}
+    options: dict[str, Any] = {"pre_buffer": False, "read_dictionary": dictionaries, "page_checksum_verification": True}
+    options["coerce_int96_timestamp_unit"] = "us"
     with pq.ParquetFile(file, metadata=footer, **options) as parquet:
         for group in groups or range(parquet.num_row_groups):
             yield from parquet.iter_batches(rows, [group], columns and list(columns))

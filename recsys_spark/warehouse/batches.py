@@ -1,7 +1,7 @@
 """Batches of ingested rows: storing one, and reading them all as a log."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -13,17 +13,19 @@ from recsys_spark.histories.feedback import check_event_names
 from recsys_spark.histories.log import Log, Stored
 from recsys_spark.histories.overlap import files_overlap, once_each
 from recsys_spark.histories.ratings import settle_scale
-from recsys_spark.inputs.columns import IDS, OPTIONAL_ROLES
+from recsys_spark.inputs.clean_copy import copy_if_clean
+from recsys_spark.inputs.columns import IDS
 from recsys_spark.inputs.event_types import kind_of
 from recsys_spark.inputs.events import Events, check_events
 from recsys_spark.inputs.memory import Memory
 from recsys_spark.inputs.parsing.rows import is_one_of, without_stray_text
 from recsys_spark.inputs.parsing.values import as_integer_id
-from recsys_spark.inputs.profile import Profile, profile_of
+from recsys_spark.inputs.profile import Profile, profile_of, profile_of_batch
 from recsys_spark.inputs.select import running_select
 from recsys_spark.inputs.settings import InputSettings
 from recsys_spark.settings import Settings
 from recsys_spark.spark.session import sql_properties
+from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 from recsys_spark.warehouse.records import Batch
 
@@ -75,31 +77,42 @@ class Rows:
 
 
 def store_events(
+    workspace: Workspace,
     events: Events,
     paths: dict[int, str],
     settings: InputSettings,
     root: str,
     path: str,
     is_first: bool = True,
-    screen: Callable[[DataFrame], DataFrame] = lambda rows: rows,
+    screen: Callable[[DataFrame], DataFrame] | None = None,
 ) -> tuple[Batch, Profile]:
     """Store and check `events` as the batch `path` below `root`. `paths` names their sources, by number."""
-    spark = events.frame.sparkSession
+    spark, location, columns = workspace.spark, f"{root}/{path}", events.memory.columns
+    in_tasks = workspace.plan == "block" and workspace.shares_disk
     with sql_properties(spark, events.properties), running_select(settings):
-        rows = without_stray_text(screen(events.frame))
-        batch, profile = store_batch(rows, root, path, events.memory.columns, find_suspects=True)
-        check_events(events, tables.read_frame(spark, f"{root}/{path}"), profile, paths, settings, is_first)
-    return batch, profile
+        if not (in_tasks and not screen and copy_if_clean(workspace, events, settings, location)):
+            tables.write_frame(
+                without_stray_text(screen(events.frame) if screen else events.frame), location, unindexed=IDS
+            )
+        stored = tables.read_frame(spark, location)
+        profile = (
+            profile_of_batch(workspace, location, columns)
+            if in_tasks
+            else profile_of(stored, columns, find_suspects=True)
+        )
+        check_events(events, stored, profile, paths, settings, is_first)
+    return _batch(path, stored, profile), profile
 
 
-def store_batch(
-    rows: DataFrame, root: str, path: str, filled: Collection[str] = OPTIONAL_ROLES, find_suspects: bool = False
-) -> tuple[Batch, Profile]:
-    """Of the optional columns, only those in `filled` can hold anything."""
+def store_batch(rows: DataFrame, root: str, path: str) -> tuple[Batch, Profile]:
     tables.write_frame(rows, f"{root}/{path}", unindexed=IDS)
-    profile = profile_of(tables.read_frame(rows.sparkSession, f"{root}/{path}"), filled, find_suspects)
+    profile = profile_of(tables.read_frame(rows.sparkSession, f"{root}/{path}"))
+    return _batch(path, rows, profile), profile
+
+
+def _batch(path: str, rows: DataFrame, profile: Profile) -> Batch:
     user_type, item_type = (rows.schema[role].dataType.simpleString() for role in IDS)
-    return Batch(path=path, rows=profile.whole.rows, user_type=user_type, item_type=item_type), profile
+    return Batch(path=path, rows=profile.whole.rows, user_type=user_type, item_type=item_type)
 
 
 def settle_id_types(batches: Sequence[Batch], settings: InputSettings, earlier: Mapping[str, str]) -> dict[str, str]:

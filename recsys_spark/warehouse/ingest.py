@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from py4j.protocol import Py4JJavaError
-from pyspark.sql import SparkSession
 
 from recsys_spark.errors import InputError
 from recsys_spark.inputs.contents import AN_EXPORT, digest, digest_of, is_export
@@ -16,6 +15,7 @@ from recsys_spark.inputs.profile import Profile, profile_of
 from recsys_spark.inputs.settings import InputSettings, TextFormat
 from recsys_spark.inputs.sources import Listing, Source, list_input
 from recsys_spark.settings import Settings
+from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage.files import file_system
 from recsys_spark.warehouse.batches import settle_feedback, settle_id_types, store_events
 from recsys_spark.warehouse.changes import Departure, may_be_repeated, settle
@@ -46,9 +46,9 @@ class _Unit:
     files: dict[str, str]
 
 
-def ingest(spark: SparkSession, warehouse: Warehouse, listing: Listing, settings: Settings) -> Ingested:
-    migrate(spark, warehouse)
-    return revise(spark, warehouse, lambda revision: _Ingest(revision, listing, settings).run())
+def ingest(workspace: Workspace, warehouse: Warehouse, listing: Listing, settings: Settings) -> Ingested:
+    migrate(workspace.spark, warehouse)
+    return revise(workspace.spark, warehouse, lambda revision: _Ingest(workspace, revision, listing, settings).run())
 
 
 def _reading(settings: InputSettings) -> str:
@@ -57,7 +57,8 @@ def _reading(settings: InputSettings) -> str:
 
 
 class _Ingest:
-    def __init__(self, revision: Revision, listing: Listing, settings: Settings) -> None:
+    def __init__(self, workspace: Workspace, revision: Revision, listing: Listing, settings: Settings) -> None:
+        self.workspace = workspace
         self.revision, self.ledger, self.settings = revision, revision.ledger, settings
         self.listing = Listing(listing.path, list(listing.sources), dict(listing.passed_over))
         self.reading, self.result = _reading(settings.input), Ingested()
@@ -179,7 +180,8 @@ class _Ingest:
             return Profile()
         events = read_events(revision.spark, revision.new_temp, sources, settings, ledger.memory, accepted)
         root, folder, is_first = revision.warehouse.root, revision.new_folder("batches"), not ledger.memory.columns
-        batch, profile = store_events(events, paths, settings, root, folder, is_first, revision.erased.blank)
+        screen = revision.erased.blank if revision.erased.table else None
+        batch, profile = store_events(self.workspace, events, paths, settings, root, folder, is_first, screen)
         is_all = len(
             {self.ledger.seen[path_key(one.path, revision.base)].digest for one in self.listing.sources}
         ) == len(sources)

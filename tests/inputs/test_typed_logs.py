@@ -37,6 +37,12 @@ def test_one_instant_in_every_type(tmp_path, read):
     assert {row["file"]: row["timestamp"] for row in rows} == {f"{name}.parquet": str(utc) for name in columns}
 
 
+def test_nanosecond_times_keep_their_fraction(tmp_path, read):
+    times = pa.array([datetime(2026, 7, 1, 10, 0, 0, 250_000)], pa.timestamp("ns", "UTC"))
+    pq.write_table(pa.table({"user": [1], "item": ["a"], "ts": times}), tmp_path / "a.parquet")
+    assert read(tmp_path)[1][0]["timestamp"] == "2026-07-01 10:00:00.25"
+
+
 def test_numeric_ids_stay_exact_or_are_rejected(tmp_path, read):
     users = [17850.0, 123456789012.0, float("nan"), 1.5, 2.0**60]
     pq.write_table(pa.table({"user": users, "item": [Decimal(2**62 + 1)] * 5}), tmp_path / "a.parquet")

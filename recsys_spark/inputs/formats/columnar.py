@@ -146,7 +146,7 @@ def _scan_parquet(spark: SparkSession, sources: Sequence[Source], arrow: pa.Sche
         # With no zone, the number is a wall-clock time, which is meant in the zone that the reading runs in.
         local = F.to_utc_timestamp(instant, str(spark.conf.get("spark.sql.session.timeZone")))
         rows = rows.withColumn(field.name, instant if field.type.tz else local)
-    table = as_table(rows, schema, sources)
+    table = as_table(rows, rows.drop(SOURCE).schema, sources)
     names = dict(zip(sorted({one.top for one in table.fields}), schema.names, strict=True))
 
     def peek(position: int) -> list[str | None] | None:

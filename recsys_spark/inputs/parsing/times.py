@@ -17,7 +17,7 @@ _PER_SECOND = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6, "nano
 # Epoch numbers from 1980 to 2100 show their unit by their size, and none of them is a date such as 202401 or 20240131.
 _EPOCH_FROM, _EPOCH_TO = 315_532_800, 4_102_444_800
 # Outside 1901 to 2199 lie the stand-ins for "unknown": 0001-01-01, 1900-01-01, 9999-12-31.
-_EARLIEST, _LATEST = -2_177_452_800, 7_258_118_400
+EARLIEST, LATEST = -2_177_452_800, 7_258_118_400
 _MONTHS = "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC"
 _MONTH = f"({_MONTHS.replace(' ', '|')})(?:UARY|RUARY|CH|IL|E|Y|UST|T|TEMBER|OBER|EMBER)?"
 _DAY = r"(\d\d?)(?:ST|ND|RD|TH)?"
@@ -58,7 +58,7 @@ def from_pattern(text: Column, pattern: str) -> Column:
 
 
 def is_plausible(instant: Column) -> Column:
-    return F.unix_seconds(instant).between(_EARLIEST, _LATEST)
+    return F.unix_seconds(instant).between(EARLIEST, LATEST)
 
 
 def are_dates_with_hours(texts: Sequence[str]) -> bool:
@@ -99,7 +99,7 @@ def _from_number(number: Column, time_format: str | None) -> Column:
 
     if time_format in _PER_SECOND:
         per_second = _PER_SECOND[time_format]
-        return F.when(number.between(0, min(_LATEST * per_second, 2**63 - 1)), instant(per_second))
+        return F.when(number.between(0, min(LATEST * per_second, 2**63 - 1)), instant(per_second))
     is_compact = number.between(19_000_101, 21_991_231) | number.between(19 * 10**12, 22 * 10**12)
     compact = F.try_to_timestamp(F.rpad(number.cast("long").cast("string"), 14, "0"), F.lit("yyyyMMddHHmmss"))
     result = F.when(is_compact, compact)
