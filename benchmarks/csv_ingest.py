@@ -2,7 +2,8 @@
 
     python benchmarks/csv_ingest.py PARQUET_LOG --rows 20000000
 
-The log's first rows are saved as one CSV file and as Parquet files. Each is then copied and ingested in turn.
+The log's first rows are saved as one CSV file, as one with a blank item in every thousandth row, and as Parquet files.
+Each is then copied and ingested in turn.
 """
 
 import argparse
@@ -12,7 +13,9 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.dataset
 import pyarrow.parquet
 from pyarrow import csv
@@ -26,11 +29,15 @@ from recsys_spark.warehouse import ingest as ingesting
 from recsys_spark.warehouse.store import Warehouse
 
 PARQUET_FILES = 4
+KINDS = ["csv", "flawed-csv", "parquet"]
 
 
 def save(log: pa.Table, kind: str, folder: Path, quoting: str) -> str:
     folder.mkdir()
-    if kind == "csv":
+    if kind == "flawed-csv":
+        is_blank = pa.array(np.arange(len(log)) % 1000 == 999)
+        log = log.set_column(1, "item", pc.if_else(is_blank, None, log["item"].combine_chunks()))
+    if kind != "parquet":
         log = log.set_column(2, "timestamp", log["timestamp"].cast(pa.timestamp("s"), safe=False).cast(pa.string()))
         csv.write_csv(log, folder / "log.csv", csv.WriteOptions(quoting_style=quoting))
     else:
@@ -41,7 +48,7 @@ def save(log: pa.Table, kind: str, folder: Path, quoting: str) -> str:
 
 
 def copy(spark: SparkSession, kind: str, path: str, target: str) -> None:
-    spark.read.load(path, kind, header=True).write.parquet(target, mode="overwrite")
+    spark.read.load(path, kind.removeprefix("flawed-"), header=True).write.parquet(target, mode="overwrite")
 
 
 def ingest(spark: SparkSession, path: str, target: str) -> None:
@@ -61,7 +68,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("log", help="Parquet with the columns user, item and timestamp")
     parser.add_argument("--rows", type=int, default=20_000_000)
-    parser.add_argument("--formats", nargs="+", choices=["csv", "parquet"], default=["csv", "parquet"])
+    parser.add_argument("--formats", nargs="+", choices=KINDS, default=KINDS)
     parser.add_argument("--quoting", choices=["none", "all_valid"], default="none")
     options = parser.parse_args()
     log = pyarrow.dataset.dataset(options.log).head(options.rows, columns=["user", "item", "timestamp"])

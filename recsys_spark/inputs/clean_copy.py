@@ -1,10 +1,12 @@
-"""Storing Parquet whose values need no parsing, in tasks. That takes a third of the time of passing it through the JVM.
+"""Storing Parquet and CSV whose values need no cleaning, in tasks, which is several times faster than in the JVM.
 
 Nothing here decides that a row is malformed. A task only confirms that `parsing.rows` would take every value as it is,
 and at the first doubt the whole input goes that way instead.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,13 +18,14 @@ from pyspark.sql.pandas.types import to_arrow_type
 
 from recsys_spark.inputs.columns import IDS, Chosen
 from recsys_spark.inputs.events import Events
+from recsys_spark.inputs.formats.tidy_csv import PIECE_BYTES, TidyCsv
 from recsys_spark.inputs.ids import LONGEST_ID
 from recsys_spark.inputs.parsing.rejections import NO_USER
 from recsys_spark.inputs.parsing.rows import AS_WRITTEN
-from recsys_spark.inputs.parsing.times import EARLIEST, LATEST
+from recsys_spark.inputs.parsing.times import EARLIEST, LATEST, ORDERS
 from recsys_spark.inputs.settings import InputSettings
 from recsys_spark.inputs.table import Table
-from recsys_spark.spark.tasks import Batches, Scan, row_group_shares, write_table
+from recsys_spark.spark.tasks import Batches, Scan, row_group_shares, task_count, write_table
 from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 from recsys_spark.storage.files import file_system, is_local
@@ -39,6 +42,24 @@ _READY = {
 _ROWS_AT_ONCE = 1 << 20
 _INSTANT = pa.timestamp("us", "UTC")
 _DOUBTFUL = "doubtful"
+_BYTES_PER_TASK = 128 << 20
+
+
+@dataclass(frozen=True)
+class _File:
+    """`columns` has each role's name in a Parquet file, or its position in a CSV file."""
+
+    source: int
+    columns: Mapping[str, str]
+    tidy_csv: TidyCsv | None
+
+    def read(self, path: Path, part: int) -> Iterator[pa.RecordBatch | None]:
+        """A row group of Parquet, or a piece of CSV."""
+        names = list(dict.fromkeys(self.columns.values()))
+        if self.tidy_csv:
+            yield self.tidy_csv.read(path, part, [int(name) for name in names])
+        else:
+            yield from tables.scan_file(path, names, _ROWS_AT_ONCE, False, [part])
 
 
 def copy_if_clean(workspace: Workspace, events: Events, settings: InputSettings, path: str) -> bool:
@@ -49,11 +70,16 @@ def copy_if_clean(workspace: Workspace, events: Events, settings: InputSettings,
     kinds = {field.name: field.dataType for field in events.frame.drop(AS_WRITTEN).schema}
     schema = pa.schema({name: _INSTANT if name == "timestamp" else to_arrow_type(kind) for name, kind in kinds.items()})
     files = {
-        Path(source.path): (source.number, {role: table.names[position] for role, (position,) in chosen.items()})
+        Path(source.path): _File(
+            source.number,
+            {role: str(n) if table.tidy_csv else table.names[n] for role, (n,) in chosen.items()},
+            table.tidy_csv,
+        )
         for table, chosen in events.tables
         for source in table.sources
     }
-    scan = Scan.of_tasks(workspace, row_group_shares(workspace, list(files)), partial(_copy, files, schema))
+    stop = Path(path) / "_doubtful"
+    scan = Scan.of_tasks(workspace, _shares(workspace, files), partial(_copy, files, schema, stop))
     if write_table(workspace, scan, iter, schema, path, [_DOUBTFUL])[_DOUBTFUL]:
         file_system(path).delete(path)
         return False
@@ -61,45 +87,65 @@ def copy_if_clean(workspace: Workspace, events: Events, settings: InputSettings,
 
 
 def _is_ready(table: Table, chosen: Chosen, events: Events, settings: InputSettings) -> bool:
-    if not all(
-        source.format == "parquet" and is_local(source.path) and not source.partitions for source in table.sources
-    ):
+    if not all(is_local(source.path) and not source.partitions for source in table.sources):
+        return False
+    if table.tidy_csv:
+        if settings.timestamp_format not in (None, *ORDERS) or (table.is_continental and "quantity" in chosen):
+            return False
+    elif any(source.format != "parquet" for source in table.sources):
         return False
     stored = dict(events.frame.dtypes)
     for role, positions in chosen.items():
         field = table.fields[positions[0]]
         kind = field.kind.simpleString()
-        if len(positions) > 1 or field.steps or table.peek(positions[0]) is None or kind not in _READY.get(role, ()):
+        if len(positions) > 1 or field.steps or table.peek(positions[0]) is None or role not in _READY:
+            return False
+        if not (table.tidy_csv or kind in _READY[role]):
             return False
         if (role in IDS and kind != stored[role]) or (role == "timestamp" and settings.time_zone != "UTC"):
             return False
     return True
 
 
-def _copy(
-    files: Mapping[Path, tuple[int, Mapping[str, str]]], schema: pa.Schema, share: list[tuple[Path, int]]
-) -> Batches:
-    for file, group in share:
-        source, names = files[file]
-        for batch in tables.scan_file(file, sorted(set(names.values())), _ROWS_AT_ONCE, False, [group]):
+def _shares(workspace: Workspace, files: Mapping[Path, _File]) -> list[list[tuple[Path, int]]]:
+    """For each task, its parts of files."""
+    sizes = {path: path.stat().st_size for path, file in files.items() if file.tidy_csv}
+    pieces = [(path, piece) for path, size in sizes.items() for piece in range(-(-size // PIECE_BYTES))]
+    tasks = min(task_count(workspace, sum(sizes.values()), _BYTES_PER_TASK), len(pieces))
+    shares = [pieces[len(pieces) * task // tasks : len(pieces) * (task + 1) // tasks] for task in range(tasks)]
+    parquet = [path for path in files if path not in sizes]
+    return shares + (row_group_shares(workspace, parquet) if parquet else [])
+
+
+def _copy(files: Mapping[Path, _File], schema: pa.Schema, stop: Path, share: list[tuple[Path, int]]) -> Batches:
+    """The first task in doubt makes the file `stop`, which spares the others their work."""
+    for path, part in share:
+        file = files[path]
+        for batch in file.read(path, part):
             values: dict[str, Any] = {
-                role: _as_stored(role, batch, name, schema.field(role).type) for role, name in names.items()
+                role: None if batch is None else _as_stored(role, batch, name, schema.field(role).type, file)
+                for role, name in file.columns.items()
             }
-            if any(column is None for column in values.values()):
+            if batch is None or any(column is None for column in values.values()) or stop.exists():
+                stop.touch()
                 yield pa.record_batch({field.name: pa.nulls(1, field.type) for field in schema} | {_DOUBTFUL: [1]})
                 return
-            values["source"] = np.full(len(batch), source, np.int32)
+            values["source"] = np.full(len(batch), file.source, np.int32)
             is_guest = np.asarray(values["user"].is_null())
             values["rejected"] = pa.DictionaryArray.from_arrays(np.zeros(len(batch), np.int32), [NO_USER], ~is_guest)
             columns = {field.name: values.get(field.name, pa.nulls(len(batch), field.type)) for field in schema}
             yield pa.record_batch(columns | {_DOUBTFUL: np.zeros(len(batch), np.int8)})
 
 
-def _as_stored(role: str, batch: pa.RecordBatch, name: str, kind: pa.DataType) -> pa.Array | None:
+def _as_stored(role: str, batch: pa.RecordBatch, name: str, kind: pa.DataType, file: _File) -> pa.Array | None:
     """None if any value might need to be cleaned or rejected."""
     if name not in batch.schema.names or (batch[name].null_count and role in ("item", "timestamp")):
         return None
     values = tables.decoded(batch[name])
+    if not len(values):
+        return pa.array([], kind)
+    if file.tidy_csv and not pa.types.is_string(kind) and (values := _parsed(values, kind)) is None:
+        return None
     if role == "timestamp":
         values = values.cast(pa.timestamp("us", values.type.tz), safe=False).view(kind)
         span = pc.min_max(values.view(pa.int64())).as_py()
@@ -121,6 +167,18 @@ def _as_stored(role: str, batch: pa.RecordBatch, name: str, kind: pa.DataType) -
             else labels
         )
     return values if not pa.types.is_string(kind) or _is_bare(values.drop_null()) else None
+
+
+def _parsed(texts: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    """Plain numbers, and ISO dates or times to the second or finer, which all state a zone or all do not."""
+    lengths = pc.min_max(pc.binary_length(texts)).as_py()
+    if kind == _INSTANT and lengths["min"] < len("2026-01-31 23:59:59") and lengths["max"] != len("2026-01-31"):
+        return None
+    for candidate in (pa.timestamp("us"), kind) if kind == _INSTANT else (kind,):
+        with suppress(pa.ArrowInvalid):
+            texts[:1].cast(candidate)  # A cast that fails is slow to say so.
+            return texts.cast(candidate)
+    return None
 
 
 def _is_bare(texts: pa.Array) -> bool:

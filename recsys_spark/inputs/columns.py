@@ -30,6 +30,16 @@ class Header:
     def leaf(self, position: int) -> str:
         return self.names[position].removeprefix(f"{self.parents.get(position)}.")
 
+    def ancestors(self, position: int) -> list[str]:
+        """The names of the fields around this one, innermost first."""
+        parent = self.parents.get(position)
+        return [] if parent is None else [parent, *self.ancestors(list(self.names).index(parent))]
+
+    def twins(self, positions: Sequence[int]) -> list[int]:
+        """The other nested fields that end in the same name, as `properties.sku` and `properties.products.sku` do."""
+        leaves = {self.leaf(position) for position in positions if position in self.parents}
+        return [n for n in self.parents if n not in positions and n not in self.structs and self.leaf(n) in leaves]
+
 
 @dataclass(frozen=True)
 class ColumnFinder:
@@ -66,10 +76,13 @@ class ColumnFinder:
             if role not in chosen and given is None and (found := self._usual(role, header, chosen)):
                 if len(found) > 1 and role != "refunded":
                     rivals = [header.names[position] for position in found]
+                    # A shop's `item_id` often numbers the lines of its orders.
+                    likeliest = [next((n for n in found if "product" in header.leaf(n).lower()), found[0])]
+                    example = [header.names[n] for n in (*likeliest, *header.twins(likeliest))]
                     raise InputError(
                         f"{where}: the {role} column could be any of {listed(rivals)}. Choose one with "
                         f"{self.key(role)}, such as:"
-                        + setting_line(self.key(role), rivals[-1] if role == "item" else rivals[0])
+                        + setting_line(self.key(role), example if len(example) > 1 else example[0])
                     )
                 chosen[role] = self._beside_each_item(found, header, chosen)
             if role in self.ids and role not in chosen:
@@ -85,7 +98,7 @@ class ColumnFinder:
         return []
 
     def _usual(self, role: str, header: Header, chosen: Chosen) -> list[int]:
-        """Fields beside the item come first, then whole names, then the ids' names at any depth."""
+        """Fields beside and around the item come first, then whole names, then the ids' names at any depth."""
         if self.roles[role]:
             return []
         taken = {position for positions in chosen.values() for position in positions}
@@ -93,8 +106,8 @@ class ColumnFinder:
         patterns = USUAL[role] + (() if self.is_log else ("id",))
         searches = []
         for item in chosen.get("item", []):
-            if item in header.parents:
-                beside = {n: header.leaf(n) for n in free if header.parents.get(n) == header.parents[item]}
+            for parent in header.ancestors(item):
+                beside = {n: header.leaf(n) for n in free if header.parents.get(n) == parent}
                 searches.append((beside, patterns + USUAL_IN_A_LIST.get(role, ()) * (item in header.listed)))
         searches.append(({n: header.names[n] for n in free if n not in header.listed or role == "item"}, patterns))
         if role in IDS and self.is_log:
@@ -111,11 +124,8 @@ class ColumnFinder:
     @staticmethod
     def _beside_each_item(found: list[int], header: Header, chosen: Chosen) -> list[int]:
         """Where the item has several paths, each has its own quantity or rating."""
-        if found[0] not in header.parents:
-            return found
-        parents, leaves = {header.parents.get(item) for item in chosen.get("item", [])}, set(map(header.leaf, found))
-        twins = [n for n, parent in header.parents.items() if parent in parents and header.leaf(n) in leaves]
-        return list(dict.fromkeys([*found, *twins]))
+        parents = {header.parents.get(item) for item in chosen.get("item", [])}
+        return [*found, *(twin for twin in header.twins(found) if header.parents[twin] in parents)]
 
     def _missing(self, role: str, header: Header, where: str) -> InputError:
         if given := self.roles[role]:

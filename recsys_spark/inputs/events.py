@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import AtomicType, IntegralType, StringType
 
-from recsys_spark.errors import InputError
+from recsys_spark.errors import InputError, setting_line
 from recsys_spark.inputs import id_checks
 from recsys_spark.inputs.columns import IDS, ROLES, Chosen, ColumnFinder, listed
 from recsys_spark.inputs.formats.registry import planning_properties, read_tables, scan_properties
@@ -89,6 +89,13 @@ def check_events(
         number: (tally.rows, sum(tally.rejected.get(reason, 0) for reason in rejections.MALFORMED_REASONS))
         for number, tally in profile.sources.items()
     }
+    others = [name for name, role in events.memory.unused.items() if role == "item"]
+    if others and (lacking := whole.rejected.get(rejections.NO_ITEM, 0)) > settings.max_malformed_share * whole.rows:
+        items = events.memory.columns["item"]
+        raise InputError(
+            f"{lacking:,} of {whole.rows:,} rows have no {listed(items)}, and the input also has {listed(others)}. "
+            f"To read both:{setting_line('input.item', [*items, *others])}"
+        )
     rejections.check_malformed(events.frame, whole.rejected, by_source, paths, settings)
     if is_first and settings.user is None and 2 * whole.rejected.get(rejections.NO_USER, 0) > whole.kept:
         for table, chosen in events.tables:

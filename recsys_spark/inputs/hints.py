@@ -25,7 +25,7 @@ def unused_columns(table: Table, chosen: Chosen, switched_off: Collection[str]) 
         if position not in used and field.name and not field.lists and isinstance(field.kind, AtomicType)
     ]
     open_roles = [role for role in SUGGESTIVE_WORDS if role not in chosen and role not in switched_off]
-    found = {}
+    found = {table.names[twin]: "item" for twin in table.header.twins(chosen["item"])}
     for position, sample in table.samples(others[:_MOST_COLUMNS]).items():
         name, values = table.names[position], [value for value in sample if value]
         kinds = {kind_of(value) for value in set(values)} if _are_labels(values) else set()

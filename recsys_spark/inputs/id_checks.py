@@ -16,7 +16,7 @@ from recsys_spark.inputs.ids import canonical
 from recsys_spark.inputs.parsing.values import as_text
 from recsys_spark.inputs.settings import InputSettings
 from recsys_spark.inputs.table import Table, reading
-from recsys_spark.inputs.usual_names import PLACEHOLDERS, USUAL, WEAK_USERS, ZERO_IS_A_GUEST
+from recsys_spark.inputs.usual_names import CERTAIN_PLACEHOLDERS, PLACEHOLDERS, USUAL, WEAK_USERS, ZERO_IS_A_GUEST
 
 _ROUNDED = r"^[0-9]([.,][0-9]{1,16})?[eE]\+[1-9][0-9]$"
 # A spreadsheet keeps 15 digits of a number, and writes zeros for the rest.
@@ -69,7 +69,10 @@ def suspects_among(ids: pa.Array) -> pa.Array:
     # All of them are short, but for the UUID of zeros.
     lengths = pc.binary_length(ids)
     short = ids.filter(pc.or_(pc.less(lengths, _SHORT_ID), pc.ends_with(ids, "00000000")))
-    return short.filter(pc.or_(pc.is_in(short, pa.array(_SUSPECTS)), pc.match_substring_regex(short, _ROUNDED)))
+    is_suspect = pc.is_in(short, pa.array(_SUSPECTS))
+    if len(short) and b"+" in short.buffers()[2].to_pybytes():  # The pattern is slow to try.
+        is_suspect = pc.or_(is_suspect, pc.match_substring_regex(short, _ROUNDED))
+    return short.filter(is_suspect)
 
 
 def check_suspects(
@@ -84,7 +87,7 @@ def check_suspects(
         counts = {text: count for text, count in counts.items() if text not in rounded}
     is_guest_column = bool(re.fullmatch(ZERO_IS_A_GUEST, bare(name)))
     for zero in ("0", "0.0"):
-        if role == "item" or (counts.get(zero, 0) < max(rows / 200, _MANY_ROWS) and not is_guest_column):
+        if role == "item" or (counts.get(zero, 0) < max(rows / 200, 2 * _ENOUGH_IDS) and not is_guest_column):
             counts.pop(zero, None)
     if not counts:
         return
@@ -98,11 +101,11 @@ def check_suspects(
     def stands_for_nobody(text: str, count: int) -> bool:
         form = canonical(text, are_integers=False)
         if form == "0":
-            return is_guest_column or (others >= _MANY_ROWS and count >= 4 * most)
+            return is_guest_column or (others >= _ENOUGH_IDS and count >= 4 * most)
         if form == "-1":
             return others >= _ENOUGH_IDS and not below_zero
         is_heaviest = count >= max(_MANY_ROWS, 2 * (most or 0))
-        return text == "\\N" or is_heaviest or (others >= _ENOUGH_IDS and coded >= 0.9 * others)
+        return text in CERTAIN_PLACEHOLDERS or is_heaviest or (others >= _ENOUGH_IDS and coded >= 0.9 * others)
 
     if nobodies := [text for text, count in sorted(counts.items()) if stands_for_nobody(text, count)]:
         setting = f"placeholder_{role}s"

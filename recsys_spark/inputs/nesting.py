@@ -61,4 +61,4 @@ def fill_order_lines(table: Table, chosen: Chosen, condition: str | None) -> Tab
         f"taken for every line of an order, by {table.names[keys[0]]!r}, from its first line: "
         f"{listed([table.names[position] for position in filled])}"
     )
-    return replace(table, frame=table.frame.withColumns(cells), notes=(*table.notes, note))
+    return replace(table, frame=table.frame.withColumns(cells), notes=(*table.notes, note), tidy_csv=None)

@@ -16,6 +16,7 @@ from pyspark.sql.types import ArrayType, DataType, StructType
 from recsys_spark.errors import InputError
 from recsys_spark.inputs import limits
 from recsys_spark.inputs.columns import ColumnFinder, Header
+from recsys_spark.inputs.formats.tidy_csv import TidyCsv
 from recsys_spark.inputs.settings import TextFormat
 from recsys_spark.inputs.sources import Source
 from recsys_spark.storage.files import spark_path, spark_pattern
@@ -63,6 +64,7 @@ class Table:
     properties: dict[str, str] = field(default_factory=dict)  # SQL properties that the scan needs.
     is_continental: bool = False  # Saved with semicolons, as is usual where 1.200 means twelve hundred.
     notes: tuple[str, ...] = ()
+    tidy_csv: TidyCsv | None = None  # Set while tasks could read the cells of `frame` from the files themselves.
 
     @property
     def path(self) -> str:

@@ -20,7 +20,7 @@ USUAL = {
     "item": (
         f"(item|product|article|movie|book|sku){_ID}|stockcode|productsku|itemsku|asin|isbn|iid",
         "(track|song|video|content|game|listing|business|artist|variant)id",
-        "(lineitem|variant|ti)sku|lineitem(product|variant)id|parentasin|aid|(anime|news|recipe|app|venue|offer)id",
+        "(lineitem|variant|ti)sku|lineitem(product|variant)id|parentasin|aid|(anime|news|recipe|venue|offer)id",
     ),
     "timestamp": (
         "unix(review)?time(stamp)?",
@@ -53,7 +53,9 @@ SUGGESTIVE_WORDS = {
     "refunded": "refund|refunded|refunds|returned|returns?|cancel|cancell?ed|cancellation",
     "event": "event|action|behaviou?r|activity|feedback|interaction",
 }
-# Spellings of "no id", in lower case.
+# Nobody has one of these as an id.
+CERTAIN_PLACEHOLDERS = ("\\N", "NULL", "(null)", "N/A", "#N/A", "<NA>", "undefined", "(not set)")
+# Spellings of "no id", in lower case. Some could be a name or a code.
 PLACEHOLDERS = (
     *("null", "(null)", "\\n", "na", "n/a", "#n/a", "<na>", "nan", "none", "nil", "undefined", "(not set)", "-"),
     *("guest", "anonymous", "unknown", "00000000-0000-0000-0000-000000000000"),

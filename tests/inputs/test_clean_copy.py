@@ -1,4 +1,4 @@
-"""Tasks store and count clean Parquet. The `join` plan does both in the JVM, and must give the same."""
+"""Tasks store and count clean Parquet and CSV. The `join` plan does both in the JVM, and must give the same."""
 
 from collections import Counter
 from datetime import datetime, timedelta
@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from recsys_spark.inputs.formats import tidy_csv
 from recsys_spark.sandbox import Sandbox
 from recsys_spark.settings import resolve
 from recsys_spark.storage import tables
@@ -21,6 +22,19 @@ CLEAN = {
     "event": [["View", "view", "purchase", None][n % 4] for n in range(ROWS)],
     "order": list(range(ROWS)),
 }
+
+
+def stored_by_both_plans(spark, path, is_clean):
+    sandbox, found = Sandbox(spark, path.parent), []
+    for plan in ("block", "join"):
+        given = {"engine.plan": plan, "input.basket": "order", "input.real_ids": ["NA", "-1"]}
+        rows = sandbox.store(path, resolve(given)).rows
+        folder = f"{rows.root}/{rows.batches[0].path}"
+        found.append((Counter(tuple(row.values()) for row in tables.read_arrow(folder).to_pylist()), rows.profile))
+        is_by_tasks = "parquet-cpp" in next(tables.footers(folder)).created_by
+        assert is_by_tasks == (plan == "block" and is_clean)
+    assert found[0] == found[1]
+    return found[0][1]
 
 
 @pytest.mark.parametrize(
@@ -39,13 +53,35 @@ def test_tasks_and_the_jvm_store_and_count_the_same(spark, tmp_path, column, val
     log = pa.table(CLEAN)
     last = pa.table(log[-1:].to_pydict() | {column: [value]}, log.schema)
     pq.write_table(pa.concat_tables([log, last]), tmp_path / "log.parquet", row_group_size=100)
-    sandbox, found = Sandbox(spark, tmp_path), []
-    for plan in ("block", "join"):
-        given = {"engine.plan": plan, "input.basket": "order", "input.real_ids": ["NA", "-1"]}
-        rows = sandbox.store(tmp_path / "log.parquet", resolve(given)).rows
-        folder = f"{rows.root}/{rows.batches[0].path}"
-        found.append((Counter(tuple(row.values()) for row in tables.read_arrow(folder).to_pylist()), rows.profile))
-        is_by_tasks = "parquet-cpp" in next(tables.footers(folder)).created_by
-        assert is_by_tasks == (plan == "block" and value == "u1")
-    assert found[0] == found[1]
-    assert found[0][1].suspects["user"] == {"NA": 1} and found[0][1].returns > 50
+    profile = stored_by_both_plans(spark, tmp_path / "log.parquet", is_clean=value == "u1")
+    assert profile.suspects["user"] == {"NA": 1} and profile.returns > 50
+
+
+@pytest.mark.parametrize(
+    ("last_line", "is_clean"),
+    [
+        ('"u""1","a,b",2026-01-31T10:00:00.25,.5,-2e0,"",12" vinyl\r\n\r\nu2,a,2026-01-31 10:00:00,,,View,7', True),
+        ("user,item,timestamp,rating,quantity,event,order", False),
+        ('u1, "a,b",2026-01-31 10:00:00,1,view,7', False),
+        ('"u"1,a,2026-01-31 10:00:00,1,1,view,7', False),
+        ("u1,a,2026-01-31 10:00:00+01:00,1,1,view,7", False),
+        ("u1,a,2026-01-31 10:00:00,inf,1,view,7", False),
+    ],
+)
+def test_tasks_and_the_jvm_read_csv_alike(spark, tmp_path, last_line, is_clean):
+    rows = zip(*pa.table(CLEAN).to_pydict().values(), strict=True)
+    lines = [",".join("" if value is None else str(value) for value in row) for row in (list(CLEAN), *rows)]
+    (tmp_path / "log.csv").write_text("\n".join([*lines, last_line]))
+    assert stored_by_both_plans(spark, tmp_path / "log.csv", is_clean).whole.rows >= ROWS
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("header", [(), ("user", "item")])
+def test_pieces_of_any_size_hold_each_row_once(tmp_path, monkeypatch, ending, header):
+    users, file = [str(7**n) for n in range(20)], tmp_path / "log.csv"
+    file.write_bytes(ending.join([",".join(header)] * bool(header) + [f"{user},a" for user in users]).encode())
+    dialect = tidy_csv.TidyCsv(",", 2, frozenset([header] if header else []))
+    for size in range(2, 40):
+        monkeypatch.setattr(tidy_csv, "PIECE_BYTES", size)
+        pieces = [dialect.read(file, piece, [0]) for piece in range(-(-file.stat().st_size // size))]
+        assert [user for piece in pieces for user in piece["0"].to_pylist()] == users

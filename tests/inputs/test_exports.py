@@ -45,6 +45,19 @@ def test_a_cutoff_applies_to_a_date_under_another_name(site):
     assert (summary["users"], summary["interactions"]) == (2, 5)
 
 
+def test_lists_inside_lists_take_their_time_from_around_them(site):
+    lines = '[{"sku": "a", "qty": 1, "price": 0.5}, {"sku": "b", "qty": 2, "price": 0}]'
+    site.write("log.json", f'{{"user": 1, "orders": [{{"date": "2026-01-01", "lines": {lines}}}, {{"lines": []}}]}}')
+    summary = site.ingest(input__item="orders.lines.sku", input__filter="orders.lines.price > 0").json
+    assert site.stored(("item", "timestamp", "quantity")) == {("a", "2026-01-01 00:00:00", "1.0"): 1}
+    assert summary["rejected"] == {"filtered out": 2}
+
+
+def test_guests_who_share_the_id_0(site):
+    site.write("log.csv", [(user, item) for user in (*range(1, 7), *[0] * 4) for item in "ABC"], "customer_id,sku")
+    assert site.ingest(*pasted(site.stops("the user 0"))).json["users"] == 6
+
+
 def test_an_item_with_two_paths(site):
     paths = '["properties.product_id", "properties.products.product_id"]'
     assert site.ingest(input=EXPORTS / "segment-product-removed", input__item=paths).status == 0
@@ -60,6 +73,8 @@ def test_an_item_with_two_paths(site):
         ("events-name-not-in-log", {"feedback__events": "{view=0.2,addtocart=0.5,purchase=1}"}, ["transaction"], 6, 18),
         ("ga4-user-id", {}, ["'user_id' is filled in 6 of 18", "'user_pseudo_id' in 18"], 6, 18),
         ("ga4-user-id-message", {}, ["'user_id' is filled in 3 of 18", "'user_pseudo_id' in 18"], 6, 18),
+        ("segment-product-removed", {}, ["could be any of"], 6, 19),
+        ("segment-product-removed", {"input__item": "properties.product_id"}, ["1 of 20 rows"], 6, 19),
         ("magento-null-guest", {"input__item": "product_id"}, ["the user NULL"], 6, 17),
         ("excel-rounded-ids", {}, ["7.41091E+12", "lost digits"], 2, None),
         ("mind-history-list", MIND | {"input__item": "history"}, ["several items"], 6, 18),

@@ -9,8 +9,9 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField, StructType
 
 from recsys_spark.inputs.formats.layout import Layout, Row, find_layout
-from recsys_spark.inputs.formats.quotes import Spanning, check_quotes
-from recsys_spark.inputs.formats.text_files import codec_name, for_each, is_wide, read_head
+from recsys_spark.inputs.formats.quotes import Quotes, check_quotes
+from recsys_spark.inputs.formats.text_files import codec_name, for_each, is_compressed, is_wide, read_head
+from recsys_spark.inputs.formats.tidy_csv import TidyCsv
 from recsys_spark.inputs.parsing.values import is_bare
 from recsys_spark.inputs.sources import Source
 from recsys_spark.inputs.table import FAULT, SAMPLE_ROWS, SOURCE, Field, Reader, Table, cell, load_files
@@ -25,20 +26,20 @@ _QUOTING = {"backslash": {"escape": "\\"}, "none": {"quote": "", "escape": ""}}
 def read_delimited(reader: Reader, sources: Sequence[Source]) -> list[Table]:
     text_format, rows_each = reader.text_format, max(10 * SAMPLE_ROWS // len(sources), 60)
 
-    def examine(source: Source) -> tuple[Layout, Spanning] | None:
+    def examine(source: Source) -> tuple[Layout, Quotes] | None:
         head = read_head(source.path, text_format.encoding, reader.finder.key("encoding"))
         layout = find_layout(source.path, head[:rows_each], text_format, reader.finder)
         return (layout, check_quotes(reader, source.path, layout.separator, len(layout.names))) if layout else None
 
-    groups: dict[tuple, dict[Source, tuple[Layout, Spanning]]] = defaultdict(dict)
+    groups: dict[tuple, dict[Source, tuple[Layout, Quotes]]] = defaultdict(dict)
     for source, found in zip(sources, for_each(examine, sources), strict=True):
         if found:
-            layout, spanning = found
-            groups[spanning.rows > 0 or is_wide(text_format.encoding), layout.separator, layout.names][source] = found
+            layout, quotes = found
+            groups[quotes.spanning > 0 or is_wide(text_format.encoding), layout.separator, layout.names][source] = found
     return [_scan(reader, group, multi_line=key[0]) for key, group in groups.items()]
 
 
-def _scan(reader: Reader, files: dict[Source, tuple[Layout, Spanning]], multi_line: bool) -> Table:
+def _scan(reader: Reader, files: dict[Source, tuple[Layout, Quotes]], multi_line: bool) -> Table:
     layouts = [layout for layout, _ in files.values()]
     separator, names = layouts[0].separator, layouts[0].names
     cells = [cell(position) for position in range(len(names))]
@@ -59,7 +60,7 @@ def _scan(reader: Reader, files: dict[Source, tuple[Layout, Spanning]], multi_li
     counted = {
         "title lines above a header, which are no rows": sum(each.titles for each in layouts),
         "rows with a quoted cell that runs over lines which look like rows": sum(
-            spanning.like_several for _, spanning in files.values()
+            quotes.like_several for _, quotes in files.values()
         ),
     }
     return Table(
@@ -70,7 +71,23 @@ def _scan(reader: Reader, files: dict[Source, tuple[Layout, Spanning]], multi_li
         properties=dict(_PROPERTIES),
         is_continental=separator == ";",
         notes=tuple(f"{what}: {count:,}" for what, count in counted.items() if count),
+        tidy_csv=_as_tidy(reader, files),
     )
+
+
+def _as_tidy(reader: Reader, files: dict[Source, tuple[Layout, Quotes]]) -> TidyCsv | None:
+    layouts = [layout for layout, _ in files.values()]
+    separator, text_format = layouts[0].separator, reader.text_format
+    if (
+        codec_name(text_format.encoding) != "utf-8"
+        or text_format.quoting in _QUOTING
+        or separator not in (",", ";", "\t", "|")
+        or any(is_compressed(source.path) for source in files)
+        or any(quotes.spanning or not quotes.are_tidy for _, quotes in files.values())
+        or len({bool(layout.not_data) for layout in layouts}) > 1
+    ):
+        return None
+    return TidyCsv(separator, len(layouts[0].names), frozenset(row for each in layouts for row in each.not_data))
 
 
 def _is_data(cells: list[str], not_data: set[Row]) -> Column:

@@ -30,20 +30,22 @@ _STATE = np.dtype(
             "quoted_marks",
             "unlike_rows",  # Whether a line of this row could not be a row itself.
             *("spanning", "swallowing", "first_swallowing"),
+            "loose_quotes",  # Those with something between them and their separator.
         )
     ]
 )
 
 
 @dataclass(frozen=True)
-class Spanning:
-    """The rows that take several lines, and those among them of which every line could be a row itself."""
+class Quotes:
+    """What a file's quotes are like."""
 
-    rows: int
-    like_several: int
+    spanning: int  # Rows that take several lines.
+    like_several: int  # Those among them of which every line could be a row itself.
+    are_tidy: bool  # Whether every quoted cell starts and ends with its quotes.
 
 
-def check_quotes(reader: Reader, path: str, separator: str, width: int) -> Spanning:
+def check_quotes(reader: Reader, path: str, separator: str, width: int) -> Quotes:
     text_format, key = reader.text_format, reader.finder.key("quoting")
     state = np.zeros(1, _STATE)
     state["line"] = state["row_began"] = 1
@@ -78,7 +80,7 @@ def check_quotes(reader: Reader, path: str, separator: str, width: int) -> Spann
             f'rows, and would swallow them. If the cell really spans lines, set {key} to "double". If this file '
             f"quotes nothing:{setting_line(key, 'none')}"
         )
-    return Spanning(int(found["spanning"]), int(found["swallowing"]))
+    return Quotes(int(found["spanning"]), int(found["swallowing"]), not found["loose_quotes"])
 
 
 @kernel
@@ -89,12 +91,12 @@ def _scan(text: np.ndarray, separator: np.ndarray, quotes: bool, backslash: bool
     for byte in text:
         cell_bytes += 1
         is_break = byte == _LF or byte == _CR
-        follows_return, previous = byte == _LF and previous == _CR, byte
+        before, previous = previous, byte
         if not (is_break or byte == _QUOTE or byte == separator[matched] or byte == separator[0] or byte == _BACKSLASH):
             matched = 0
             if place == _PLAIN or place == _QUOTED:
                 continue
-        if follows_return:
+        if byte == _LF and before == _CR:
             continue
         matched = matched + 1 if byte == separator[matched] else int(byte == separator[0])
         is_mark = matched == len(separator)
@@ -125,6 +127,7 @@ def _scan(text: np.ndarray, separator: np.ndarray, quotes: bool, backslash: bool
         elif byte == _QUOTE and quotes and (place == _START or place == _AFTER_QUOTE):
             if place == _START:
                 at.opened, at.quoted_marks = at.line, 0
+                at.loose_quotes += (before == _SPACE or before == _TAB) and before != separator[-1]
             place = _QUOTED
         elif byte == _SPACE or byte == _TAB or (matched and place != _START):
             place = _CLOSED if place == _AFTER_QUOTE else place
@@ -132,6 +135,7 @@ def _scan(text: np.ndarray, separator: np.ndarray, quotes: bool, backslash: bool
             fault = _NEVER_CLOSES
             break
         else:
+            at.loose_quotes += place >= _AFTER_QUOTE
             place = _PLAIN
     at.place, at.previous, at.matched, at.cell_bytes = place, previous, matched, cell_bytes
     if cell_bytes > LONGEST_CELL:
