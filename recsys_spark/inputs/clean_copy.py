@@ -1,12 +1,14 @@
 """Storing Parquet and CSV whose values need no cleaning, in tasks, which is several times faster than in the JVM.
 
-Nothing here decides that a row is malformed. A task only confirms that `parsing.rows` would take every value as it is,
-and at the first doubt the whole input goes that way instead.
+Nothing here decides that a row is malformed. A task only confirms that `parsing.rows` would take a value as it is. It
+sets odd lines of CSV aside, to go that way, and at any other doubt the whole input goes that way instead.
 """
 
+import shutil
+import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,7 +23,7 @@ from recsys_spark.inputs.events import Events
 from recsys_spark.inputs.formats.tidy_csv import PIECE_BYTES, TidyCsv
 from recsys_spark.inputs.ids import LONGEST_ID
 from recsys_spark.inputs.parsing.rejections import NO_USER
-from recsys_spark.inputs.parsing.rows import AS_WRITTEN
+from recsys_spark.inputs.parsing.rows import AS_WRITTEN, without_stray_text
 from recsys_spark.inputs.parsing.times import EARLIEST, LATEST, ORDERS
 from recsys_spark.inputs.settings import InputSettings
 from recsys_spark.inputs.table import Table
@@ -43,6 +45,8 @@ _ROWS_AT_ONCE = 1 << 20
 _INSTANT = pa.timestamp("us", "UTC")
 _DOUBTFUL = "doubtful"
 _BYTES_PER_TASK = 128 << 20
+_REQUIRED = ("item", "timestamp")
+_DATE_BYTES, _TIME_BYTES = len("2026-01-31"), len("2026-01-31 23:59:59")
 
 
 @dataclass(frozen=True)
@@ -53,13 +57,27 @@ class _File:
     columns: Mapping[str, str]
     tidy_csv: TidyCsv | None
 
-    def read(self, path: Path, part: int) -> Iterator[pa.RecordBatch | None]:
-        """A row group of Parquet, or a piece of CSV."""
+    def read(self, path: Path, part: int, aside: Path) -> Iterator[pa.RecordBatch | None]:
+        """A row group of Parquet, or the ordinary rows of a piece of CSV, whose other lines go to `aside`."""
         names = list(dict.fromkeys(self.columns.values()))
-        if self.tidy_csv:
-            yield self.tidy_csv.read(path, part, [int(name) for name in names])
-        else:
+        if not self.tidy_csv:
             yield from tables.scan_file(path, names, _ROWS_AT_ONCE, False, [part])
+            return
+        piece = self.tidy_csv.read(path, part, [int(name) for name in names])
+        if piece is None:
+            yield None
+            return
+        is_ordinary = ~self.tidy_csv.might_be_header(piece.cells)
+        for role, name in self.columns.items():
+            is_ordinary &= _are_ordinary(role, piece.cells[name])
+        if 2 * is_ordinary.sum() < len(piece.is_row) - 1:
+            yield None
+            return
+        if odd_lines := piece.lines_other_than(is_ordinary):
+            draft = aside / uuid.uuid4().hex
+            draft.write_bytes(odd_lines)
+            draft.rename(aside / f"{self.source}-{part}.csv")  # A task that runs twice leaves one file.
+        yield piece.cells if is_ordinary.all() else piece.cells.filter(is_ordinary)
 
 
 def copy_if_clean(workspace: Workspace, events: Events, settings: InputSettings, path: str) -> bool:
@@ -78,12 +96,25 @@ def copy_if_clean(workspace: Workspace, events: Events, settings: InputSettings,
         for table, chosen in events.tables
         for source in table.sources
     }
-    stop = Path(path) / "_doubtful"
-    scan = Scan.of_tasks(workspace, _shares(workspace, files), partial(_copy, files, schema, stop))
-    if write_table(workspace, scan, iter, schema, path, [_DOUBTFUL])[_DOUBTFUL]:
+    aside = Path(workspace.temp_table())
+    aside.mkdir(parents=True)
+    scan = Scan.of_tasks(workspace, _shares(workspace, files), partial(_copy, files, schema, aside))
+    is_stored = not write_table(workspace, scan, iter, schema, path, [_DOUBTFUL])[_DOUBTFUL]
+    if is_stored:
+        _store_odd_lines(events, aside, path)
+    else:
         file_system(path).delete(path)
-        return False
-    return True
+    shutil.rmtree(aside)
+    return is_stored
+
+
+def _store_odd_lines(events: Events, aside: Path, path: str) -> None:
+    sources = {source.number: source for table, _ in events.tables for source in table.sources}
+    files = [replace(sources[int(file.name.split("-")[0])], path=str(file)) for file in sorted(aside.glob("*.csv"))]
+    if files:
+        tables.write_frame(without_stray_text(events.of_lines(files)), f"{aside}/rows", unindexed=IDS)
+        for number, part in enumerate(tables.part_files(f"{aside}/rows")):
+            shutil.move(part, f"{path}/rest-{number:05d}.parquet")
 
 
 def _is_ready(table: Table, chosen: Chosen, events: Events, settings: InputSettings) -> bool:
@@ -117,11 +148,11 @@ def _shares(workspace: Workspace, files: Mapping[Path, _File]) -> list[list[tupl
     return shares + (row_group_shares(workspace, parquet) if parquet else [])
 
 
-def _copy(files: Mapping[Path, _File], schema: pa.Schema, stop: Path, share: list[tuple[Path, int]]) -> Batches:
-    """The first task in doubt makes the file `stop`, which spares the others their work."""
+def _copy(files: Mapping[Path, _File], schema: pa.Schema, aside: Path, share: list[tuple[Path, int]]) -> Batches:
+    stop = aside / _DOUBTFUL  # The first task in doubt spares the others their work.
     for path, part in share:
         file = files[path]
-        for batch in file.read(path, part):
+        for batch in file.read(path, part, aside):
             values: dict[str, Any] = {
                 role: None if batch is None else _as_stored(role, batch, name, schema.field(role).type, file)
                 for role, name in file.columns.items()
@@ -139,7 +170,7 @@ def _copy(files: Mapping[Path, _File], schema: pa.Schema, stop: Path, share: lis
 
 def _as_stored(role: str, batch: pa.RecordBatch, name: str, kind: pa.DataType, file: _File) -> pa.Array | None:
     """None if any value might need to be cleaned or rejected."""
-    if name not in batch.schema.names or (batch[name].null_count and role in ("item", "timestamp")):
+    if name not in batch.schema.names or (batch[name].null_count and role in _REQUIRED):
         return None
     values = tables.decoded(batch[name])
     if not len(values):
@@ -157,7 +188,7 @@ def _as_stored(role: str, batch: pa.RecordBatch, name: str, kind: pa.DataType, f
     if role in ("event", "segment"):
         labels = pc.dictionary_encode(values)
         if not (
-            _is_bare(labels.dictionary)
+            _are_bare(labels.dictionary).all()
             and (role != "event" or pc.all(pc.string_is_ascii(labels.dictionary), min_count=0).as_py())
         ):
             return None
@@ -166,14 +197,11 @@ def _as_stored(role: str, batch: pa.RecordBatch, name: str, kind: pa.DataType, f
             if role == "event"
             else labels
         )
-    return values if not pa.types.is_string(kind) or _is_bare(values.drop_null()) else None
+    return values if not pa.types.is_string(kind) or _are_bare(values.drop_null()).all() else None
 
 
 def _parsed(texts: pa.Array, kind: pa.DataType) -> pa.Array | None:
-    """Plain numbers, and ISO dates or times to the second or finer, which all state a zone or all do not."""
-    lengths = pc.min_max(pc.binary_length(texts)).as_py()
-    if kind == _INSTANT and lengths["min"] < len("2026-01-31 23:59:59") and lengths["max"] != len("2026-01-31"):
-        return None
+    """Plain numbers, or ISO times that all state a zone or all do not."""
     for candidate in (pa.timestamp("us"), kind) if kind == _INSTANT else (kind,):
         with suppress(pa.ArrowInvalid):
             texts[:1].cast(candidate)  # A cast that fails is slow to say so.
@@ -181,14 +209,21 @@ def _parsed(texts: pa.Array, kind: pa.DataType) -> pa.Array | None:
     return None
 
 
-def _is_bare(texts: pa.Array) -> bool:
-    """Whether every text is within the limit, and starts and ends with a visible ASCII character."""
-    if not len(texts):
-        return True
+def _are_ordinary(role: str, cells: pa.Array) -> np.ndarray:
+    are_bare = _are_bare(cells)
+    if role == "timestamp":
+        lengths = np.asarray(pc.binary_length(cells).fill_null(0))
+        return are_bare & ((lengths == _DATE_BYTES) | (lengths >= _TIME_BYTES))
+    return are_bare if role in _REQUIRED or not cells.null_count else are_bare | np.asarray(cells.is_null())
+
+
+def _are_bare(texts: pa.Array) -> np.ndarray:
+    """Whether each text is within the limit, and starts and ends with a visible ASCII character."""
     _, offsets, characters = texts.buffers()
+    if not (len(texts) and characters and characters.size):
+        return np.zeros(len(texts), bool)
     starts = np.frombuffer(offsets, np.int32)[texts.offset : texts.offset + len(texts) + 1]
-    lengths = np.diff(starts)
-    if lengths.min() < 1 or lengths.max() > LONGEST_ID:
-        return False
-    ends = np.frombuffer(characters, np.uint8)[np.concatenate([starts[:-1], starts[1:] - 1])]
-    return bool(ends.min() > ord(" ") and ends.max() <= ord("~"))
+    lengths, is_visible = np.diff(starts), np.zeros(256, bool)
+    is_visible[ord("!") : ord("~") + 1] = True
+    first, last = (np.frombuffer(characters, np.uint8).take(at, mode="clip") for at in (starts[:-1], starts[1:] - 1))
+    return (lengths > 0) & (lengths <= LONGEST_ID) & is_visible.take(first) & is_visible.take(last)

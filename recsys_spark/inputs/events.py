@@ -1,7 +1,7 @@
 """Event logs as one typed frame, in which every input row is either kept or rejected with a reason."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 from pyspark.sql import DataFrame, SparkSession
@@ -38,6 +38,16 @@ class Events:
     properties: dict[str, str]  # SQL properties that must be in force while `frame` is computed.
     tables: list[tuple[Table, Chosen]]
     notes: list[str]
+    parsing: Parsing
+
+    def of_lines(self, files: Sequence[Source]) -> DataFrame:
+        """As `frame`, for files that each hold some lines of the CSV source whose number they have."""
+        frames = []
+        for table, chosen in self.tables:
+            numbers = {source.number for source in table.sources}
+            if table.rescan and (own := [file for file in files if file.number in numbers]):
+                frames.append(to_events(replace(table, frame=table.rescan(own)), chosen, self.parsing))
+        return _union(self.frame.sparkSession, frames)
 
 
 def read_events(
@@ -77,7 +87,7 @@ def read_events(
         ]
         frame = _union(spark, frames)
     notes = list(dict.fromkeys(note for table, _ in logs for note in table.notes))
-    return Events(frame, memory, properties | _SMALL_METHODS, logs, notes)
+    return Events(frame, memory, properties | _SMALL_METHODS, logs, notes, parsing)
 
 
 def check_events(

@@ -65,6 +65,7 @@ class Table:
     is_continental: bool = False  # Saved with semicolons, as is usual where 1.200 means twelve hundred.
     notes: tuple[str, ...] = ()
     tidy_csv: TidyCsv | None = None  # Set while tasks could read the cells of `frame` from the files themselves.
+    rescan: Callable[[Sequence[Source]], DataFrame] | None = None  # `frame`, for other files of such lines.
 
     @property
     def path(self) -> str:

@@ -61,7 +61,11 @@ def test_tasks_and_the_jvm_store_and_count_the_same(spark, tmp_path, column, val
     ("last_line", "is_clean"),
     [
         ('"u""1","a,b",2026-01-31T10:00:00.25,.5,-2e0,"",12" vinyl\r\n\r\nu2,a,2026-01-31 10:00:00,,,View,7', True),
-        ("user,item,timestamp,rating,quantity,event,order", False),
+        (
+            "user,item,timestamp,rating,quantity,event,order\nu1,short\n,,,,,,\n u2 ,b,2026-01-31,1,1,view,7\n"
+            "u3,,2026-01-31,1,1,view,7\nu3,é,2026-01-31,1,1,view,7\nu3,c,31 Jan 2026,1,1,view,7\n  \n",
+            True,
+        ),
         ('u1, "a,b",2026-01-31 10:00:00,1,view,7', False),
         ('"u"1,a,2026-01-31 10:00:00,1,1,view,7', False),
         ("u1,a,2026-01-31 10:00:00+01:00,1,1,view,7", False),
@@ -75,13 +79,19 @@ def test_tasks_and_the_jvm_read_csv_alike(spark, tmp_path, last_line, is_clean):
     assert stored_by_both_plans(spark, tmp_path / "log.csv", is_clean).whole.rows >= ROWS
 
 
+def test_a_ruled_line_is_no_header(spark, tmp_path):
+    (tmp_path / "log.csv").write_text("first,a\n---,---\nsecond,a\nthird,b\n")
+    rows = Sandbox(spark, tmp_path).store(tmp_path / "log.csv", resolve({"input.columns": ["user", "item"]})).rows
+    assert sorted(row.user for row in rows.frames()[0].collect()) == ["first", "second", "third"]
+
+
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 @pytest.mark.parametrize("header", [(), ("user", "item")])
 def test_pieces_of_any_size_hold_each_row_once(tmp_path, monkeypatch, ending, header):
     users, file = [str(7**n) for n in range(20)], tmp_path / "log.csv"
     file.write_bytes(ending.join([",".join(header)] * bool(header) + [f"{user},a" for user in users]).encode())
-    dialect = tidy_csv.TidyCsv(",", 2, frozenset([header] if header else []))
+    dialect = tidy_csv.TidyCsv(",", 2, bool(header), frozenset())
     for size in range(2, 40):
         monkeypatch.setattr(tidy_csv, "PIECE_BYTES", size)
         pieces = [dialect.read(file, piece, [0]) for piece in range(-(-file.stat().st_size // size))]
-        assert [user for piece in pieces for user in piece["0"].to_pylist()] == users
+        assert [user for piece in pieces for user in piece.cells["0"].drop_null().to_pylist()] == users

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from pyspark.sql import Column
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField, StructType
 
@@ -54,8 +54,12 @@ def _scan(reader: Reader, files: dict[Source, tuple[Layout, Quotes]], multi_line
         columnNameOfCorruptRecord=_RAW,
         **_QUOTING.get(str(reader.text_format.quoting), {"escape": '"'}),
     )
-    rows = load_files(scan, list(files)).where(_is_data(cells, {row for each in layouts for row in each.not_data}))
+    is_data = _is_data(cells, {row for each in layouts for row in each.not_data})
     fault = F.when(F.col(_RAW).isNotNull(), f"not {len(cells)} cells separated by {separator!r}")
+
+    def rows_of(sources: Sequence[Source]) -> DataFrame:
+        return load_files(scan, sources).where(is_data).select(SOURCE, fault.alias(FAULT), *cells)
+
     first_rows = [row for each in layouts for row in each.rows if len(row) == len(cells)]
     counted = {
         "title lines above a header, which are no rows": sum(each.titles for each in layouts),
@@ -64,7 +68,7 @@ def _scan(reader: Reader, files: dict[Source, tuple[Layout, Quotes]], multi_line
         ),
     }
     return Table(
-        rows.select(SOURCE, fault.alias(FAULT), *cells),
+        rows_of(list(files)),
         [Field(name, StringType(), position) for position, name in enumerate(names)],
         list(files),
         peek=lambda position: [row[position] for row in first_rows] if position < len(cells) else None,
@@ -72,6 +76,7 @@ def _scan(reader: Reader, files: dict[Source, tuple[Layout, Quotes]], multi_line
         is_continental=separator == ";",
         notes=tuple(f"{what}: {count:,}" for what, count in counted.items() if count),
         tidy_csv=_as_tidy(reader, files),
+        rescan=rows_of,
     )
 
 
@@ -84,10 +89,12 @@ def _as_tidy(reader: Reader, files: dict[Source, tuple[Layout, Quotes]]) -> Tidy
         or separator not in (",", ";", "\t", "|")
         or any(is_compressed(source.path) for source in files)
         or any(quotes.spanning or not quotes.are_tidy for _, quotes in files.values())
-        or len({bool(layout.not_data) for layout in layouts}) > 1
+        or any(layout.titles for layout in layouts)
+        or len({layout.has_header for layout in layouts}) > 1
     ):
         return None
-    return TidyCsv(separator, len(layouts[0].names), frozenset(row for each in layouts for row in each.not_data))
+    not_data = frozenset(row for layout in layouts for row in layout.not_data)
+    return TidyCsv(separator, len(layouts[0].names), layouts[0].has_header, not_data)
 
 
 def _is_data(cells: list[str], not_data: set[Row]) -> Column:

@@ -28,6 +28,7 @@ class Layout:
     not_data: tuple[Row, ...]  # Titles, the header and ruled lines.
     rows: tuple[Row, ...]  # The first data rows.
     titles: int = 0
+    has_header: bool = False
 
 
 def find_layout(path: str, head: list[str], text_format: TextFormat, finder: ColumnFinder) -> Layout | None:
@@ -131,7 +132,7 @@ def _below(separator: str, rows: list[Row], position: int, names: Row | None = N
     elif not any(names[width:]):
         names = names[:width]
     above = [row for row in rows[: position + 1] if any(row)]
-    return Layout(separator, names, (*above, *ruled), tuple(data), titles=max(len(above) - 1, 0))
+    return Layout(separator, names, (*above, *ruled), tuple(data), max(len(above) - 1, 0), has_header=bool(above))
 
 
 def _named_by_settings(path: str, readings: dict[str, list[Row]], names: Row, finder: ColumnFinder) -> Layout:
