@@ -29,7 +29,14 @@ def with_crawlers(log: pa.Table, rng: np.random.Generator) -> pa.Table:
     return _extended(log, users, rng.integers(np.max(log["item"]) + 1, size=len(users)), rng)
 
 
-VARIANTS = {"uuids": with_uuids, "hit": with_a_hit, "crawlers": with_crawlers}
+def with_returns(log: pa.Table, rng: np.random.Generator) -> pa.Table:
+    """Event types and quantities. One event in fifty is a return."""
+    kinds = rng.choice(4, len(log), p=[0.7, 0.15, 0.13, 0.02])
+    log = log.append_column("event", pa.array(["view", "cart", "purchase", "return"]).take(kinds))
+    return log.append_column("quantity", pa.array(np.where(kinds == 3, -1, rng.integers(1, 4, len(log)))))
+
+
+VARIANTS = {"returns": with_returns, "uuids": with_uuids, "hit": with_a_hit, "crawlers": with_crawlers}
 
 
 def write_variant(name: str, source: Path, target: Path) -> None:

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from timing import markdown, time_process
 
 import recsys_spark
-from recsys_spark.models import MODELS
+from recsys_spark.models.registry import MODELS
 from recsys_spark.spark.session import current_session
 
 # Its time grows as the cube of the items. The accuracy table times it on 41,000.

@@ -3,7 +3,6 @@
 import argparse
 import math
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -11,11 +10,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 from awkward_logs import VARIANTS, write_variant
+from logs import SHAPES, write_log
 from timing import Timing, markdown, time_process
 
 HERE = Path(__file__).parent
 SMALL, LARGE = ("gowalla", "shop-2m", "dense-2m"), ("dense-20m", "shop-20m")
-PARTS = ("compile", "spark", "native", "agreement", "awkward", "scale")
+PARTS = ("compile", "spark", "native", "agreement", "awkward", "cluster", "scale")
 COLUMNS = {
     "block": "recsys-spark",
     "join": "`join` plan",
@@ -38,12 +38,12 @@ class Bench:
         if not path.exists() and variant:
             write_variant(variant, self.log(shape), path)
         elif not path.exists():
-            subprocess.run([sys.executable, self.args.make_log, name, path], check=True)
+            write_log(SHAPES[name], path)
         return path
 
-    def ours(self, log: str, *settings: str, watch_memory: bool = False) -> Timing:
+    def ours(self, log: str, *settings: str, master: str = "local[2]", watch_memory: bool = False) -> Timing:
         shutil.rmtree(self.output, ignore_errors=True)
-        fixed = ("model.neighbours=100", "spark.master=local[2]", "spark.driver.memory=4g")
+        fixed = ("model.neighbours=100", f"spark.master={master}", "spark.driver.memory=4g")
         command = [sys.executable, "-m", "recsys_spark", "run", "--input", self.log(log), "--warehouse", self.output]
         return time_process([*command, "--json", *(f"--set={one}" for one in (*fixed, *settings))], None, watch_memory)
 
@@ -105,6 +105,15 @@ class Bench:
             [[name, f"{one:.1f}", f"{one / plain:.2f}×"] for name, one in seconds.items()],
         )
 
+    def cluster(self) -> str:
+        """Two executor processes of one core each, with the warehouse on a disk that they share."""
+        plain, rows = self.timed("block", "shop-20m").seconds, []
+        for log in ("shop-20m", "shop-20m+returns"):
+            timing = self.ours(log, "spark.executor.memory=2g", master="local-cluster[2,1,2048]")
+            core = timing.result["seconds"]["fit"] + timing.result["seconds"]["score"]
+            rows.append([log, f"{timing.seconds:.1f}", f"{timing.seconds / plain:.2f}×", f"{core:.1f}"])
+        return markdown(["On two executors", "Seconds", "Against plain, in local mode", "Fit and score"], rows)
+
     def scale(self) -> str:
         large, plain = self.timed("block", "shop-200m"), self.timed("block", "shop-20m")
         ratio = large.seconds / plain.seconds
@@ -144,7 +153,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--datasets", type=Path, required=True, help="the folder that holds gowalla")
     parser.add_argument("--logs", type=Path, required=True, help="where generated logs are kept")
-    parser.add_argument("--make-log", type=Path, required=True, help="a script that takes a shape and a folder")
     parser.add_argument("--peers-python", type=Path, required=True)
     parser.add_argument("--chart", type=Path, default=Path("build/performance.svg"))
     parser.add_argument("--patience", type=float, default=40, help="stop a peer at this many times our time")

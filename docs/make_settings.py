@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from pydantic.fields import FieldInfo
 
-from recsys_spark.models import MODELS
+from recsys_spark.models.registry import MODELS
 from recsys_spark.settings import section_kinds
 
 INTRODUCTION = """# Settings

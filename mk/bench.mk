@@ -1,4 +1,3 @@
-MAKE_LOG ?= ../shared/tools/make_log.py
 LOGS ?= build/logs
 PEERS ?= build/peers
 
@@ -11,9 +10,9 @@ $(PEERS)/ready: benchmarks/peers.txt | setup
 
 bench: setup $(PEERS)/ready ## Time whole runs against RePlay, ALS, similaripy and implicit
 	mkdir -p $(LOGS)
-	$(BIN)/python benchmarks/compare.py --datasets "$(RECSYS_DATASETS)" --logs $(LOGS) --make-log $(MAKE_LOG) \
+	$(BIN)/python benchmarks/compare.py --datasets "$(RECSYS_DATASETS)" --logs $(LOGS) \
 		--peers-python $(PEERS)/bin/python $(ARGS)
 
 bench-commands: setup ## Time every command and model on a small and a large log
-	test -d $(LOGS)/shop-2m || $(BIN)/python $(MAKE_LOG) shop-2m $(LOGS)/shop-2m
+	test -d $(LOGS)/shop-2m || $(BIN)/python benchmarks/logs.py shop-2m $(LOGS)/shop-2m
 	$(BIN)/python benchmarks/commands.py "$(RECSYS_DATASETS)/ml-latest-small/interactions.parquet" $(LOGS)/shop-2m $(ARGS)

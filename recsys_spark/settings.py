@@ -11,9 +11,9 @@ from pydantic import BaseModel, Field, SerializeAsAny, ValidationError
 from recsys_spark.errors import InputError
 from recsys_spark.histories.settings import FeedbackSettings, HistorySettings
 from recsys_spark.inputs.settings import InputSettings
-from recsys_spark.models import MODELS
 from recsys_spark.models.base import Model
 from recsys_spark.models.multinomial import Multinomial
+from recsys_spark.models.registry import MODELS, find_model, model_names
 from recsys_spark.rules.settings import ItemsSettings, RecommendSettings, RulesSettings, SimilarSettings
 from recsys_spark.section import Section
 from recsys_spark.spark.settings import EngineSettings
@@ -161,11 +161,13 @@ def is_view(value: Any) -> bool:
 
 
 def model_kind(name: Any) -> type[Model]:
-    if not isinstance(name, str) or name not in MODELS:
+    kind = find_model(name) if isinstance(name, str) else None
+    if kind is None:
+        names = model_names()
         raise InputError(
-            f"model.name = {name!r} is no model.{_hint(str(name), MODELS)} The models are {', '.join(MODELS)}."
+            f"model.name = {name!r} is no model.{_hint(str(name), names)} The models are {', '.join(names)}."
         )
-    return MODELS[name]
+    return kind
 
 
 def section_kinds(model: type[Model]) -> dict[str, Any]:

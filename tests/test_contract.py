@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from recsys_spark.models import MODELS
+from recsys_spark.models.registry import MODELS
 from tests.helpers import command, random_log, read_rows, run
 
 LOG = random_log(users=300)

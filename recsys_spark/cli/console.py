@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from recsys_spark.errors import InputError
-from recsys_spark.spark import session
+from recsys_spark.spark import progress, session
 
 if TYPE_CHECKING:
     from recsys_spark.storage.outputs import Output
@@ -32,6 +32,7 @@ class Console:
         # spark-submit merges stderr into stdout, where --json promises one object.
         if not (self.as_json and session.is_submitted()):
             log.addHandler(self._handler)
+        progress.show_on(sys.stderr if sys.stderr.isatty() and not self._verbose else None)
         if not self._verbose:
             session.silence_jvm()
             warnings.simplefilter("ignore")
@@ -41,6 +42,7 @@ class Console:
 
     def __exit__(self, *_: object) -> None:
         logging.getLogger("recsys_spark").removeHandler(self._handler)
+        progress.show_on(None)
 
     def keep_secret(self, properties: dict[str, str]) -> None:
         self._secrets += [

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterator
 from itertools import cycle, islice
 from random import Random
 
-from recsys_spark.evaluation.spaces import Axis, Point
+from recsys_spark.models.search_space import Axis, Point
 
 _RANDOM_ROUND = 8
 _RANDOM_ATTEMPTS = 2000

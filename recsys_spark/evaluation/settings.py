@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import Field, field_validator, model_validator
 
 from recsys_spark.errors import InputError
-from recsys_spark.models import MODELS
+from recsys_spark.models.registry import model_names
 from recsys_spark.rules.settings import LONGEST_LIST
 from recsys_spark.section import Section
 from recsys_spark.settings import (
@@ -97,7 +97,7 @@ def contenders(given: Given, models: Sequence[str | Path] | Mapping[str, Entry] 
 def _given_by(entry: Entry, given: Given) -> Given:
     if isinstance(entry, Mapping):
         own = flatten(entry)
-    elif entry in MODELS or not (Path(entry).suffix or Path(entry).is_file()):
+    elif entry in model_names() or not (Path(entry).suffix or Path(entry).is_file()):
         model_kind(str(entry))
         return with_model(given, str(entry))
     else:

@@ -29,6 +29,7 @@ from recsys_spark.rules.catalogue import Catalogue
 from recsys_spark.rules.settings import RecommendSettings
 from recsys_spark.sandbox import Frame, Sandbox
 from recsys_spark.settings import Settings
+from recsys_spark.spark.progress import step_named
 from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 from recsys_spark.storage.files import file_system, spark_pattern
@@ -128,11 +129,15 @@ class Study:
         settings = settings.model_copy(update={"recommend": RecommendSettings(k=self.k)})
         ground, folder = self.ground(settings), self.workspace.temp_table()
         training, started = ground.training, time.perf_counter()
-        fitted = Fitted.fit(settings.model, training, folder)
+        with step_named(f"fit {label}"):
+            fitted = Fitted.fit(settings.model, training, folder)
         was_fitted = time.perf_counter()
         recommending = Recommending(self.workspace, settings, fitted, training.catalogue, training.log)
-        fallback = recommending.write_fallback(training.histories, folder)
-        recommending.write_lists(recommending.write_requests(ground.holdout.table, f"{folder}/asked"), fallback, path)
+        with step_named(f"score {label}"):
+            fallback = recommending.write_fallback(training.histories, folder)
+            recommending.write_lists(
+                recommending.write_requests(ground.holdout.table, f"{folder}/asked"), fallback, path
+            )
         seconds = was_fitted - started, time.perf_counter() - was_fitted
         file_system(folder).delete(folder)
         log.info("%s: fitted in %.1f s, scored in %.1f s", label, *seconds)

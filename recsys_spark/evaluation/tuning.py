@@ -13,8 +13,9 @@ from recsys_spark.errors import InputError
 from recsys_spark.evaluation.results import ACCURACY, Comparison, Estimate, Facts
 from recsys_spark.evaluation.search import Search
 from recsys_spark.evaluation.settings import with_model
-from recsys_spark.evaluation.spaces import Point, Times, space_of
 from recsys_spark.evaluation.time_limits import ends_at_a_date, without_end_date
+from recsys_spark.models.base import space_of
+from recsys_spark.models.search_space import Point, Times
 from recsys_spark.settings import DEFAULT_MODEL, Given, Settings, flatten, model_kind, refuse_idle, resolve, storable
 
 if TYPE_CHECKING:

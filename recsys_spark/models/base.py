@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -10,10 +11,12 @@ from pydantic import Field
 
 from recsys_spark.engine.counts import ItemCounts, PairFormula
 from recsys_spark.engine.shape import Background
+from recsys_spark.models.search_space import GENERAL, Axis, axis
 from recsys_spark.section import Section
 
 if TYPE_CHECKING:
     from recsys_spark.models.training import Training
+    from recsys_spark.verification.weights import Sample
 
 # The table of a model whose `weights` also owe something to text: the part of them that comes from users.
 ALSO_BOUGHT = "also_bought"
@@ -39,10 +42,16 @@ class Model(Section):
     by_similar_users: ClassVar[bool] = False
     # The settings that every model has, and that this one cannot act on.
     idle_settings: ClassVar[tuple[str, ...]] = ()
+    # Most useful first, since a search may run out of trials.
+    search_space: ClassVar[list[Axis]] = GENERAL
 
     @abstractmethod
     def fit(self, training: Training, folder: str) -> Background:
         """Write the table `weights` in `folder`, and return the rest of the score."""
+
+    def check(self, sample: Sample) -> None:
+        """Compare a plug-in's stored weights with its formula. Our own models' checks are in `verification`."""
+        raise NotImplementedError
 
     @property
     def most_neighbours(self) -> int | None:
@@ -72,6 +81,16 @@ class CountModel(Model):
         counts = training.counter.item_counts(self.history_damping)
         training.counter.write_pairs(counts, self.formula(counts), f"{folder}/weights")
         return self.popularity(counts)
+
+
+def space_of(kind: type[Model], fixed: Sequence[str], chosen: Mapping[str, Sequence[Any]] | None) -> list[Axis]:
+    """The `chosen` values, or else the usual ones of the settings that are not `fixed`."""
+    if chosen:
+        return [axis(name, values) for name, values in chosen.items() if name in kind.model_fields]
+    free = set(kind.model_fields) - set(fixed)
+    return [
+        [{name: value for name, value in point.items() if name in free} for point in line] for line in kind.search_space
+    ]
 
 
 def pair_count(_xp: Any, c: Any, _j: Any, _i: Any) -> Any:

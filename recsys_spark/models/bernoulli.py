@@ -9,13 +9,14 @@ e = T(i)·T(j) / ΣT: a dropped pair adds nothing, and the sum over absent items
 alone, cancels. Fitting takes Σ h² steps over the histories, and keeps `neighbours` rows per item.
 """
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from recsys_spark.engine.counts import ItemCounts, PairFormula, PairFunction, Ratio
 from recsys_spark.models.naive_bayes import NaiveBayes
+from recsys_spark.models.search_space import Axis, axis
 
 # For an item that every user has, m = 1 would leave no room for its absence.
 LARGEST_SHARE = 1 - 1e-6
@@ -31,6 +32,12 @@ class Bernoulli(NaiveBayes):
     gamma: float = Field(1.0, ge=0, le=1, description="γ, the weight of absent items in the estimate.")
     score_gamma: float | None = Field(None, ge=0, le=1, description="γ₂, their weight in the score. Unset: γ.")
     log_odds: bool = Field(False, description="Subtract the same score for users who lack the candidate.")
+
+    search_space: ClassVar[list[Axis]] = [
+        *NaiveBayes.search_space,
+        axis("gamma", (0.1, 0.5, 1.0)),
+        axis("log_odds", (False, True)),
+    ]
 
     @model_validator(mode="after")
     def _check_finite(self) -> "Bernoulli":
@@ -111,6 +118,8 @@ class BasicBayes(Bernoulli):
     name: Literal["basic-bayes"] = "basic-bayes"  # type: ignore[assignment]
     gamma: float = Field(1.0, ge=1, le=1, description="Fixed.")
     score_gamma: float = Field(0.0, ge=0, le=0, description="Fixed.")
+
+    search_space: ClassVar[list[Axis]] = NaiveBayes.search_space
 
 
 def _share(counts: ItemCounts) -> np.ndarray:

@@ -8,7 +8,7 @@ bytes, so it stops being sensible at a few tens of thousands of items. `sparse-e
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,7 @@ from recsys_spark.engine.counts import ItemCounts, PairFormula, Ratio
 from recsys_spark.engine.shape import NOBODY, WEIGHTS, Background
 from recsys_spark.errors import InputError
 from recsys_spark.models.base import Model, Neighbours, pair_count
+from recsys_spark.models.search_space import DAMPING, Axis, axis
 from recsys_spark.models.symmetric import full_rows, invert_in_place
 from recsys_spark.spark.session import machine_memory
 from recsys_spark.storage import tables
@@ -35,6 +36,8 @@ class Ease(Model):
     name: Literal["ease"] = "ease"
     neighbours: Neighbours = "all"
     l2: float = Field(200.0, gt=0, le=1e15, description="The ridge penalty.")
+
+    search_space: ClassVar[list[Axis]] = [axis("l2", (20.0, 60.0, 200.0, 600.0, 2000.0)), DAMPING]
 
     def fit(self, training: Training, folder: str) -> Background:
         counts = training.counter.item_counts(self.history_damping)

@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from recsys_spark.engine.shape import Background, Scores, require_finite
 from recsys_spark.errors import InputError
-from recsys_spark.models import MODELS
 from recsys_spark.models.base import Model
+from recsys_spark.models.registry import find_model
 from recsys_spark.storage import tables
 from recsys_spark.storage.files import file_system
 from recsys_spark.storage.version import FORMAT, refuse_newer
@@ -61,7 +61,11 @@ class Fitted:
             raise InputError(f"There is no saved model in {folder}.")
         described = json.loads(files.read(f"{folder}/model.json"))
         refuse_newer(described["format"], folder)
-        model = MODELS[described["model"]["name"]](**described["model"])
+        name = described["model"]["name"]
+        kind = find_model(name)
+        if kind is None:
+            raise InputError(f"{folder} holds a model of the plug-in {name}, which is not installed.")
+        model = kind(**described["model"])
         return Fitted(folder, model, np.array(described["constants"], np.float64))
 
     @property

@@ -14,6 +14,7 @@ from pydantic import Field
 from recsys_spark.engine.counts import ItemCounts, PairFormula, Ratio
 from recsys_spark.engine.shape import WEIGHTS, Background
 from recsys_spark.models.base import CountModel, Model, PopularityWeight
+from recsys_spark.models.search_space import DAMPING, NEIGHBOURS, Axis, axis
 from recsys_spark.storage import tables
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 CandidateExponent = Annotated[float, Field(ge=0, le=2, description="a. Smaller favours popular items.")]
 HistoryExponent = Annotated[float, Field(ge=0, le=2, description="b. Larger plays down popular history items.")]
+_SHRINK = axis("shrink", (0.0, 3.0, 10.0, 30.0, 100.0))
 
 
 class Heuristic(CountModel):
@@ -28,6 +30,14 @@ class Heuristic(CountModel):
     candidate_exponent: CandidateExponent = 0.5
     history_exponent: HistoryExponent = 0.5
     shrink: float = Field(0.0, ge=0, le=1e15, description="Added to the divisor, to distrust pairs of rare items.")
+
+    search_space: ClassVar[list[Axis]] = [
+        axis("candidate_exponent", (0.0, 0.15, 0.3, 0.5, 0.7)),
+        axis("history_exponent", (0.25, 0.5, 0.75, 1.0)),
+        NEIGHBOURS,
+        DAMPING,
+        _SHRINK,
+    ]
 
     def formula(self, counts: ItemCounts) -> PairFormula:
         as_candidate, as_history = counts.floored_n**self.candidate_exponent, counts.floored_n**self.history_exponent
@@ -43,11 +53,15 @@ class Heuristic(CountModel):
 class Cosine(Heuristic):
     name: Literal["cosine"] = "cosine"  # type: ignore[assignment]
 
+    search_space: ClassVar[list[Axis]] = [NEIGHBOURS, _SHRINK, DAMPING]
+
 
 class Conditional(Heuristic):
     name: Literal["conditional"] = "conditional"  # type: ignore[assignment]
     candidate_exponent: CandidateExponent = 0.0
     history_exponent: HistoryExponent = 1.0
+
+    search_space: ClassVar[list[Axis]] = [NEIGHBOURS, _SHRINK, DAMPING]
 
 
 class Popular(Model):
@@ -55,6 +69,8 @@ class Popular(Model):
 
     name: Literal["popular"] = "popular"
     popularity_weight: PopularityWeight = 1.0
+
+    search_space: ClassVar[list[Axis]] = [DAMPING]
 
     idle_settings: ClassVar[tuple[str, ...]] = ("neighbours",)
 

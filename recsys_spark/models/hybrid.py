@@ -18,6 +18,7 @@ from pydantic import Field
 from recsys_spark.engine.shape import Background
 from recsys_spark.models.base import ALSO_BOUGHT
 from recsys_spark.models.multinomial import Multinomial
+from recsys_spark.models.search_space import GENERAL, Axis
 from recsys_spark.models.text import TfIdf
 from recsys_spark.storage import tables
 
@@ -30,6 +31,8 @@ class Hybrid(Multinomial):
     name: Literal["hybrid"] = "hybrid"  # type: ignore[assignment]
     content_weight: float = Field(0.5, gt=0, le=1e3, description="How much text counts for an item with no users.")
     content_half_users: float = Field(10.0, gt=0, le=1e9, description="k. With this many users, text counts half.")
+
+    search_space: ClassVar[list[Axis]] = GENERAL
 
     needs_text: ClassVar[bool] = True
 

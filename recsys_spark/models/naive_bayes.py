@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,7 @@ from recsys_spark.engine.counts import ItemCounts, PairFunction, Terms
 from recsys_spark.engine.shape import WEIGHTS, Background
 from recsys_spark.models.base import CountModel, Damping, PopularityWeight
 from recsys_spark.models.low_rank import factorise
+from recsys_spark.models.search_space import Axis, axis, multiples
 from recsys_spark.storage import tables
 
 if TYPE_CHECKING:
@@ -36,6 +37,14 @@ class NaiveBayes(CountModel):
     smoothing: Smoothing = "auto"
     history_damping: Damping = 1.0
     popularity_weight: PopularityWeight = 0.01
+
+    search_space: ClassVar[list[Axis]] = [
+        multiples("smoothing", 1 / 16, 1 / 4, 1, 4, 16),
+        axis("history_damping", (0.5, 0.75, 1.0)),
+        axis("popularity_weight", (0.0, 0.003, 0.01, 0.03, 0.1)),
+        axis("prior", ("empirical", "uniform", "empirical-count")),
+        axis("neighbours", (50, 100, 200, 400)),
+    ]
 
     @abstractmethod
     def strength(self, counts: ItemCounts) -> float:

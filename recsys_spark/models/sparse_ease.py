@@ -11,7 +11,7 @@ in `neighbours`³ steps each, so the cost is linear in M.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -19,6 +19,7 @@ from pydantic import Field, model_validator
 from recsys_spark.engine.counts import ItemCounts, PairFormula, Ratio
 from recsys_spark.engine.shape import Background
 from recsys_spark.models.base import Damping, Model, pair_count
+from recsys_spark.models.search_space import Axis, Times, axis, multiples
 from recsys_spark.storage.files import file_system
 
 if TYPE_CHECKING:
@@ -38,6 +39,19 @@ class SparseEase(Model):
     rarity_exponent: float = Field(0.1, ge=-1, le=1, description="r. Larger favours rarer candidates.")
     exact_items: int = Field(4000, ge=0, le=20_000, description="The most popular items, among which G is exact.")
     row_width: int = Field(600, ge=1, le=20_000, description="Counts kept per item for the rest of G.")
+
+    search_space: ClassVar[list[Axis]] = [
+        # The best penalty moves with its exponent, and takes over the work of the rarity exponent.
+        [
+            {"l2_exponent": 0.0, "l2": "auto", "rarity_exponent": 0.1},
+            {"l2_exponent": 0.5, "l2": Times(3), "rarity_exponent": 0.1},
+            {"l2_exponent": 0.5, "l2": Times(5), "rarity_exponent": 0.0},
+        ],
+        axis("rarity_exponent", (0.0, 0.1, 0.2)),
+        multiples("l2", 0.4, 1, 3, 5, 8),
+        axis("history_damping", (0.25, 0.5, 0.75)),
+        axis("neighbours", (75, 150, 300)),
+    ]
 
     @model_validator(mode="after")
     def _check_width(self) -> SparseEase:

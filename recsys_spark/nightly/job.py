@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from recsys_spark.errors import RecsysError
 from recsys_spark.settings import Given, Settings, resolve
+from recsys_spark.spark.progress import step_named
 from recsys_spark.spark.session import current_session
 from recsys_spark.warehouse.records import Run, State
 from recsys_spark.warehouse.store import Warehouse, new_name
@@ -93,5 +94,6 @@ class Job:
 def timed(seconds: dict[str, float], step: str) -> Iterator[None]:
     log.info("%s ...", step)
     start = time.perf_counter()
-    yield
+    with step_named(step):
+        yield
     seconds[step] = round(time.perf_counter() - start, 3)

@@ -1,10 +1,13 @@
 """The count models' formulas, written a second time on purpose. `j` and `i` are item indices, and `c` their counts."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from recsys_spark.verification.counts import ReferenceCounts
+
+PairWeight = Callable[[np.ndarray, int, np.ndarray], np.ndarray]
 
 
 class Formulas:
@@ -17,6 +20,14 @@ class Formulas:
 
     def popularity(self) -> np.ndarray:
         return self.model.popularity_weight * np.log(self.q)
+
+
+class GivenFormulas(Formulas):
+    """A plug-in's."""
+
+    def __init__(self, model: Any, counts: ReferenceCounts, weight: PairWeight) -> None:
+        super().__init__(model, counts)
+        self.kept_weight = self.nearness = weight
 
 
 class HeuristicFormulas(Formulas):

@@ -13,7 +13,14 @@ import scipy.sparse as sp
 from recsys_spark.models.fitted import Fitted
 from recsys_spark.storage import tables
 from recsys_spark.verification.counts import Difference, ReferenceCounts
-from recsys_spark.verification.formulas import BernoulliFormulas, Formulas, HeuristicFormulas, MultinomialFormulas
+from recsys_spark.verification.formulas import (
+    BernoulliFormulas,
+    Formulas,
+    GivenFormulas,
+    HeuristicFormulas,
+    MultinomialFormulas,
+    PairWeight,
+)
 
 TOLERANCE = 1e-5
 # Damped counts carry a relative error near 1e-7, which a logarithm turns into an absolute one.
@@ -50,6 +57,10 @@ class Sample:
             chunk = items[first : first + step]
             yield from zip(chunk.tolist(), self.counts.rows(chunk), strict=True)
 
+    def check_weights(self, weight: PairWeight) -> None:
+        """For a count model that keeps each row's largest weights. `weight` gets the pair counts, j, and each i."""
+        _check_count_model(self, GivenFormulas(self.model, self.counts, weight))
+
     def require(self, holds: Any, what: str, item: int) -> None:
         if not np.all(holds):
             raise Difference(f"{what} of item {self.fitted.ids[item].as_py()} differ from the formula")
@@ -59,7 +70,7 @@ def check_model(fitted: Fitted, histories: str, rows: np.ndarray, columns: np.nd
     with closing(ReferenceCounts(histories, fitted.ids, fitted.model.history_damping)) as counts:
         _check_items(fitted, counts)
         sample = Sample(fitted, counts, rows[counts.users[rows] > 0], columns)
-        for check in _checks()[fitted.model.name]:
+        for check in _checks().get(fitted.model.name, [fitted.model.check]):
             check(sample)
 
 
@@ -123,7 +134,7 @@ def check_popularity(sample: Sample, formulas: Formulas | None = None) -> None:
 
 
 def _check_count_model(sample: Sample, formulas: Any) -> None:
-    is_bayes = not isinstance(formulas, HeuristicFormulas)
+    is_bayes = isinstance(formulas, MultinomialFormulas | BernoulliFormulas)
     is_exact = is_bayes and sample.model.neighbours == "all"
     if is_exact:
         _check_constant_terms(sample, formulas)

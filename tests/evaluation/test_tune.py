@@ -3,9 +3,10 @@ import pytest
 
 from recsys_spark.evaluation.results import Estimate
 from recsys_spark.evaluation.search import Search
-from recsys_spark.evaluation.spaces import Times, axis, space_of
 from recsys_spark.evaluation.tuning import Trial, Tuned
-from recsys_spark.models import MODELS
+from recsys_spark.models.base import space_of
+from recsys_spark.models.registry import MODELS
+from recsys_spark.models.search_space import Times, axis
 from recsys_spark.settings import read_given, resolve
 from tests.helpers import command, random_log
 
