@@ -21,7 +21,7 @@ run: setup ## Run the pipeline on a generated shop, and print some lists
 test: setup ## Run the tests
 	$(BIN)/pytest -m "not slow"
 
-test-slow: setup ## Run the tests that start clusters, servers and Airflow
+test-slow: setup ## Run the tests that start clusters, servers and Airflow, or play many nights
 	$(BIN)/pytest -m slow
 
 lint: setup ## Check style and types

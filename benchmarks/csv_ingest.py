@@ -2,8 +2,12 @@
 
     python benchmarks/csv_ingest.py PARQUET_LOG --rows 20000000
 
-The log's first rows are saved as one CSV file, as one with a blank item in every thousandth row, and as Parquet files.
-Each is then copied and ingested in turn.
+The log's first rows are saved in each of these forms, which is then copied and ingested in turn:
+
+    csv          ISO times
+    flawed-csv   epoch seconds, and a blank item in every thousandth row
+    slashed-csv  times such as 2026/01/31 10:00:00, which only the JVM parses
+    parquet
 """
 
 import argparse
@@ -29,7 +33,7 @@ from recsys_spark.warehouse import ingest as ingesting
 from recsys_spark.warehouse.store import Warehouse
 
 PARQUET_FILES = 4
-KINDS = ["csv", "flawed-csv", "parquet"]
+KINDS = ["csv", "flawed-csv", "slashed-csv", "parquet"]
 
 
 def save(log: pa.Table, kind: str, folder: Path, quoting: str) -> str:
@@ -38,7 +42,9 @@ def save(log: pa.Table, kind: str, folder: Path, quoting: str) -> str:
         is_blank = pa.array(np.arange(len(log)) % 1000 == 999)
         log = log.set_column(1, "item", pc.if_else(is_blank, None, log["item"].combine_chunks()))
     if kind != "parquet":
-        log = log.set_column(2, "timestamp", log["timestamp"].cast(pa.timestamp("s"), safe=False).cast(pa.string()))
+        times = log["timestamp"].cast(pa.timestamp("s"), safe=False)
+        times = times.cast(pa.int64() if kind == "flawed-csv" else pa.string())
+        log = log.set_column(2, "timestamp", pc.replace_substring(times, "-", "/") if kind == "slashed-csv" else times)
         csv.write_csv(log, folder / "log.csv", csv.WriteOptions(quoting_style=quoting))
     else:
         size = -(-len(log) // PARQUET_FILES)
@@ -48,7 +54,7 @@ def save(log: pa.Table, kind: str, folder: Path, quoting: str) -> str:
 
 
 def copy(spark: SparkSession, kind: str, path: str, target: str) -> None:
-    spark.read.load(path, kind.removeprefix("flawed-"), header=True).write.parquet(target, mode="overwrite")
+    spark.read.load(path, kind.rpartition("-")[2], header=True).write.parquet(target, mode="overwrite")
 
 
 def ingest(spark: SparkSession, path: str, target: str) -> None:

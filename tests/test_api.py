@@ -22,6 +22,7 @@ print(json.dumps([model.settings.model_dump(mode="json"), rows]))
 """
 
 
+@pytest.mark.slow
 def test_a_saved_model_is_the_same_in_a_new_process(spark, tmp_path):
     events = spark.createDataFrame(random_log()).selectExpr("user AS who", "concat('00', item) AS what")
     events.write.parquet(str(tmp_path / "events"))

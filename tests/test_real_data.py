@@ -1,8 +1,11 @@
 import shutil
 
+import pytest
+
 from tests.helpers import command, read_lists, read_rows, run
 
 
+@pytest.mark.slow
 def test_a_raw_shop_log_whole_and_in_instalments(spark, datasets, tmp_path):
     whole = run(datasets / "online-retail/by-day", tmp_path / "whole").json
     assert (whole["rows_read"], whole["rejected"]) == (541_909, {"no user": 135_080})

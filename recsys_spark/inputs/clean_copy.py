@@ -24,7 +24,7 @@ from recsys_spark.inputs.formats.tidy_csv import PIECE_BYTES, TidyCsv
 from recsys_spark.inputs.ids import LONGEST_ID
 from recsys_spark.inputs.parsing.rejections import NO_USER
 from recsys_spark.inputs.parsing.rows import AS_WRITTEN, without_stray_text
-from recsys_spark.inputs.parsing.times import EARLIEST, LATEST, ORDERS
+from recsys_spark.inputs.parsing.times import EARLIEST, LATEST, ORDERS, micros_per_unit
 from recsys_spark.inputs.settings import InputSettings
 from recsys_spark.inputs.table import Table
 from recsys_spark.spark.tasks import Batches, Scan, row_group_shares, task_count, write_table
@@ -38,7 +38,7 @@ _NUMBERS = (*_INTEGERS, "float", "double")
 _READY = {
     **dict.fromkeys(("user", "item", "basket", "segment"), (*_INTEGERS, "string")),
     **dict.fromkeys(("rating", "quantity"), _NUMBERS),
-    "timestamp": ("timestamp", "timestamp_ntz"),
+    "timestamp": ("timestamp", "timestamp_ntz", "int", "bigint"),
     "event": ("string",),
 }
 _ROWS_AT_ONCE = 1 << 20
@@ -46,7 +46,8 @@ _INSTANT = pa.timestamp("us", "UTC")
 _DOUBTFUL = "doubtful"
 _BYTES_PER_TASK = 128 << 20
 _REQUIRED = ("item", "timestamp")
-_DATE_BYTES, _TIME_BYTES = len("2026-01-31"), len("2026-01-31 23:59:59")
+# The lengths of dates and epoch numbers, and the least of a time to the second.
+_SHORT_TIMES, _FULL_TIME = (9, 10, 13, 16), len("2026-01-31 23:59:59")
 
 
 @dataclass(frozen=True)
@@ -120,10 +121,9 @@ def _store_odd_lines(events: Events, aside: Path, path: str) -> None:
 def _is_ready(table: Table, chosen: Chosen, events: Events, settings: InputSettings) -> bool:
     if not all(is_local(source.path) and not source.partitions for source in table.sources):
         return False
-    if table.tidy_csv:
-        if settings.timestamp_format not in (None, *ORDERS) or (table.is_continental and "quantity" in chosen):
-            return False
-    elif any(source.format != "parquet" for source in table.sources):
+    if not table.tidy_csv and any(source.format != "parquet" for source in table.sources):
+        return False
+    if settings.timestamp_format not in (None, *ORDERS) or (table.is_continental and "quantity" in chosen):
         return False
     stored = dict(events.frame.dtypes)
     for role, positions in chosen.items():
@@ -177,6 +177,9 @@ def _as_stored(role: str, batch: pa.RecordBatch, name: str, kind: pa.DataType, f
         return pa.array([], kind)
     if file.tidy_csv and not pa.types.is_string(kind) and (values := _parsed(values, kind)) is None:
         return None
+    if role == "timestamp" and pa.types.is_integer(values.type):
+        unit = micros_per_unit(*pc.min_max(values).as_py().values())
+        return unit and pc.multiply(values.cast(pa.int64()), unit).view(kind)
     if role == "timestamp":
         values = values.cast(pa.timestamp("us", values.type.tz), safe=False).view(kind)
         span = pc.min_max(values.view(pa.int64())).as_py()
@@ -202,6 +205,8 @@ def _as_stored(role: str, batch: pa.RecordBatch, name: str, kind: pa.DataType, f
 
 def _parsed(texts: pa.Array, kind: pa.DataType) -> pa.Array | None:
     """Plain numbers, or ISO times that all state a zone or all do not."""
+    if kind == _INSTANT and pc.all(pc.ascii_is_decimal(texts)).as_py():
+        kind = pa.int64()
     for candidate in (pa.timestamp("us"), kind) if kind == _INSTANT else (kind,):
         with suppress(pa.ArrowInvalid):
             texts[:1].cast(candidate)  # A cast that fails is slow to say so.
@@ -213,7 +218,7 @@ def _are_ordinary(role: str, cells: pa.Array) -> np.ndarray:
     are_bare = _are_bare(cells)
     if role == "timestamp":
         lengths = np.asarray(pc.binary_length(cells).fill_null(0))
-        return are_bare & ((lengths == _DATE_BYTES) | (lengths >= _TIME_BYTES))
+        return are_bare & (np.isin(lengths, _SHORT_TIMES) | (lengths >= _FULL_TIME))
     return are_bare if role in _REQUIRED or not cells.null_count else are_bare | np.asarray(cells.is_null())
 
 

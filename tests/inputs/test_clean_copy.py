@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import csv
 
 from recsys_spark.inputs.formats import tidy_csv
 from recsys_spark.sandbox import Sandbox
@@ -77,6 +78,21 @@ def test_tasks_and_the_jvm_read_csv_alike(spark, tmp_path, last_line, is_clean):
     lines = [",".join("" if value is None else str(value) for value in row) for row in (list(CLEAN), *rows)]
     (tmp_path / "log.csv").write_text("\n".join([*lines, last_line]))
     assert stored_by_both_plans(spark, tmp_path / "log.csv", is_clean).whole.rows >= ROWS
+
+
+@pytest.mark.parametrize(
+    ("name", "times", "is_clean"),
+    [
+        ("log.csv", [828124615, 1767225600], True),
+        ("log.parquet", [1767225600123, 1767225600999], True),
+        ("log.parquet", [1767225600, 1767225600123], False),
+        ("log.csv", [1767225600123456789, 1767225601123456789], False),
+    ],
+)
+def test_tasks_and_the_jvm_read_epoch_numbers_alike(spark, tmp_path, name, times, is_clean):
+    log = pa.table({"user": ["u", "v"], "item": ["a", "b"], "timestamp": times, "order": ["x", "y"]})
+    (csv.write_csv if name.endswith("csv") else pq.write_table)(log, tmp_path / name)
+    assert stored_by_both_plans(spark, tmp_path / name, is_clean).whole.kept == 2
 
 
 def test_a_ruled_line_is_no_header(spark, tmp_path):

@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from recsys_spark.nightly.publishing import retain
+from recsys_spark.storage import tables
 from recsys_spark.warehouse.store import Warehouse
 from tests.helpers import command, read_lists
 
@@ -142,7 +143,7 @@ def alter(table, column, change):
         ("recommendations", "user", lambda _: "nobody"),
     ],
 )
-def test_verify_finds_one_altered_value_with_or_without_checksums(shop, table, column, change):
+def test_verify_finds_one_altered_value_with_or_without_checksums(shop, monkeypatch, table, column, change):
     summary, warehouse = shop.status(), Warehouse(shop.warehouse)
     assert shop.command("verify", "--users", 60).status == 0
     alter(summary.get(table) or f"{summary['model']}/{table}", column, change)
@@ -153,6 +154,7 @@ def test_verify_finds_one_altered_value_with_or_without_checksums(shop, table, c
         run = state.runs[0]
         run.model, run.lists, run.status = warehouse.seal(run.model.path), warehouse.seal(run.lists.path), "recommended"
 
+    monkeypatch.setattr(tables, "_written", {})  # As if the tasks had written the altered value.
     warehouse.commit(reseal)
     outcome = shop.command("verify", "--users", 60)
     assert outcome.status == 3 and "has changed" not in outcome.err

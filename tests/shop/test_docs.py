@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 from recsys_spark.nightly.summary import OUTPUTS
 from tests.helpers import command
@@ -16,6 +17,7 @@ def code_blocks(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", (DOCS / page).read_text(), re.DOTALL | re.MULTILINE)
 
 
+@pytest.mark.slow
 def test_the_walk_from_online_retails_raw_files(spark, datasets, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("online-retail").symlink_to(datasets / "online-retail")

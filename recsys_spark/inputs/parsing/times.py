@@ -61,6 +61,12 @@ def is_plausible(instant: Column) -> Column:
     return F.unix_seconds(instant).between(EARLIEST, LATEST)
 
 
+def micros_per_unit(least: int, most: int) -> int | None:
+    """The unit that all epoch numbers in this span show by their size, unless it is finer than is stored."""
+    fitting = (n for n in _PER_SECOND.values() if _EPOCH_FROM * n <= least and most <= _EPOCH_TO * n)
+    return 10**6 // next(fitting, 10**9) or None
+
+
 def are_dates_with_hours(texts: Sequence[str]) -> bool:
     """As epoch seconds, 2026031420 would pass for a time in 2034."""
     shape = r"20\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])([01]\d|2[0-3])"
@@ -113,6 +119,8 @@ def _from_text(text: Column, time_format: str | None, order: str | None) -> Colu
     ends_plainly = ~text.endswith("T")
     is_iso = (F.instr(text, "-") == 5) & (F.octet_length(text) >= 10) & ends_plainly
     usual = F.when(is_iso, text.try_cast("timestamp"))
+    is_slashed = (F.instr(text, "/") == 5) & (F.octet_length(text) >= 10) & ends_plainly
+    usual = usual.when(is_slashed, F.replace(text, F.lit("/"), F.lit("-")).try_cast("timestamp"))
     usual = usual.when(text.rlike(r"^\d{1,18}$"), let(text.cast("long"), lambda n: _from_number(n, time_format)))
     if order:
         reordered = F.regexp_replace(text, DAY_AND_MONTH, _year_first(order))
