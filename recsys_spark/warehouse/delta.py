@@ -75,9 +75,9 @@ def purge(spark: SparkSession, warehouse: Warehouse) -> None:
             with sql_properties(spark, at_once | {"spark.databricks.delta.commitInfo.userMetadata": run_id}):
                 if target in state.former_delta:
                     users = Erased.of(spark, warehouse, state).matched(table.toDF().select("user").distinct(), "user")
-                    table.delete(
-                        F.col("user").isin([row["user"] for row in users.where(F.col(MATCH).isNotNull()).collect()])
-                    )
+                    # A merge, because Delta writes the condition of a delete, ids and all, into its log.
+                    erased = users.where(F.col(MATCH).isNotNull()).select(F.col("user").alias("erased"))
+                    table.merge(erased, "user = erased").whenMatchedDelete().execute()
                 table.vacuum(0)
 
 

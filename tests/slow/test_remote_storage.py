@@ -168,7 +168,7 @@ def test_hdfs(expected, environment, logs, tmp_path):
     with remote_driver(tmp_path, environment) as driver:
         root = driver.call(start_hdfs)
         lists = driver.run(f"{root}/logs", f"{root}/warehouse").json["recommendations"]
-        driver.sql(f"INSERT OVERWRITE DIRECTORY '{copy}' USING parquet SELECT * FROM parquet.`{lists}`")
+        driver.sql(f"INSERT OVERWRITE DIRECTORY 'file://{copy}' USING parquet SELECT * FROM parquet.`{lists}`")
         assert read_rows(copy) == expected[0]
         race(driver, f"{root}/race")
 
