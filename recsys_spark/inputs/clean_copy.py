@@ -1,6 +1,6 @@
 """Storing Parquet and CSV whose values need no cleaning, in tasks, which is several times faster than in the JVM.
 
-Nothing here decides that a row is malformed. A task only confirms that `parsing.rows` would take a value as it is. It
+Nothing here rejects a row as malformed. A task only confirms that `parsing.rows` would take a value as it is. It
 sets odd lines of CSV aside, to go that way, and at any other doubt the whole input goes that way instead.
 """
 
@@ -22,6 +22,7 @@ from recsys_spark.inputs.columns import IDS, Chosen
 from recsys_spark.inputs.events import Events
 from recsys_spark.inputs.formats.tidy_csv import PIECE_BYTES, TidyCsv
 from recsys_spark.inputs.ids import LONGEST_ID
+from recsys_spark.inputs.limits import value_too_long
 from recsys_spark.inputs.parsing.rejections import NO_USER
 from recsys_spark.inputs.parsing.rows import AS_WRITTEN, without_stray_text
 from recsys_spark.inputs.parsing.times import EARLIEST, LATEST, ORDERS, micros_per_unit
@@ -43,7 +44,7 @@ _READY = {
 }
 _ROWS_AT_ONCE = 1 << 20
 _INSTANT = pa.timestamp("us", "UTC")
-_DOUBTFUL = "doubtful"
+_DOUBTFUL, _OVERSIZED = "doubtful", "oversized"
 _BYTES_PER_TASK = 128 << 20
 _REQUIRED = ("item", "timestamp")
 # The lengths of dates and epoch numbers, and the least of a time to the second.
@@ -62,7 +63,12 @@ class _File:
         """A row group of Parquet, or the ordinary rows of a piece of CSV, whose other lines go to `aside`."""
         names = list(dict.fromkeys(self.columns.values()))
         if not self.tidy_csv:
-            yield from tables.scan_file(path, names, _ROWS_AT_ONCE, False, [part])
+            for batch in tables.scan_file(path, names, _ROWS_AT_ONCE, False, [part]):
+                # The JVM would refuse it too, but only after making many copies of the value.
+                if any(_longest(column) > LONGEST_ID for column in batch.columns):
+                    (aside / f"{self.source}.{_OVERSIZED}").touch()
+                    yield None
+                yield batch
             return
         piece = self.tidy_csv.read(path, part, [int(name) for name in names])
         if piece is None:
@@ -105,7 +111,10 @@ def copy_if_clean(workspace: Workspace, events: Events, settings: InputSettings,
         _store_odd_lines(events, aside, path)
     else:
         file_system(path).delete(path)
+    oversized = [str(name) for name, file in files.items() if (aside / f"{file.source}.{_OVERSIZED}").exists()]
     shutil.rmtree(aside)
+    if oversized:
+        raise value_too_long(oversized[0])
     return is_stored
 
 
@@ -212,6 +221,11 @@ def _parsed(texts: pa.Array, kind: pa.DataType) -> pa.Array | None:
             texts[:1].cast(candidate)  # A cast that fails is slow to say so.
             return texts.cast(candidate)
     return None
+
+
+def _longest(values: pa.Array) -> int:
+    is_text = pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
+    return (pc.max(pc.binary_length(values)).as_py() or 0) if is_text else 0
 
 
 def _are_ordinary(role: str, cells: pa.Array) -> np.ndarray:

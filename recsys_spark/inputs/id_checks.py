@@ -12,7 +12,8 @@ from pyspark.sql.types import AtomicType, DataType, StringType
 
 from recsys_spark.errors import InputError, setting_line, toml_value
 from recsys_spark.inputs.columns import IDS, Chosen, bare
-from recsys_spark.inputs.ids import canonical
+from recsys_spark.inputs.ids import LONGEST_ID, canonical
+from recsys_spark.inputs.limits import value_too_long
 from recsys_spark.inputs.parsing.values import as_text
 from recsys_spark.inputs.settings import InputSettings
 from recsys_spark.inputs.table import Table, reading
@@ -33,6 +34,10 @@ _MANY_ROWS = 20
 
 def check_first_ids(table: Table, chosen: Chosen, settings: InputSettings) -> None:
     """What the first rows can show. An id type that is declared means that the ids are to be taken as they are."""
+    if table.sources[0].format == "parquet":
+        for position in (position for positions in chosen.values() for position in positions):
+            if any(len(value) > LONGEST_ID for value in table.peek(position) or [] if value):
+                raise value_too_long(table.path)
     roles = {
         position: role
         for role in IDS

@@ -44,6 +44,7 @@ INPUTS = {
     "id.csv": lambda: f"{ROWS}{'u' * 10**8},a\n".encode(),
     "longer-id.csv": lambda: f"{ROWS}{'u' * 5000},a\n".encode(),
     "id.parquet": lambda: parquet(user=["u" * 10**8, "v"], item=["a", "b"]),
+    "late-id.parquet": lambda: parquet(user=["v"] * 2**20 + ["u" * 10**8], item=["a"] * (2**20 + 1)),
     "columns.csv": lambda: f"{ROWS}{',' * 10**6}\n".encode(),
     "deep.json": lambda: b'{"user":1,"item":1}\n{"user":1,"item":1,"x":' + b'{"a":' * 900 + b"1" + b"}" * 901,
     "deep.parquet": lambda: parquet(user=[1], item=[1], x=nested(200)),

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from delta.tables import DeltaTable
 from pyarrow import orc
@@ -29,6 +30,7 @@ from pyspark.sql.types import (
 from recsys_spark.errors import InputError
 from recsys_spark.inputs import limits
 from recsys_spark.inputs.formats.text_files import for_each, open_bytes
+from recsys_spark.inputs.ids import LONGEST_ID
 from recsys_spark.inputs.sources import Source
 from recsys_spark.inputs.table import SAMPLE_ROWS, SOURCE, Reader, Table, as_table, column_named, load_files, reading
 from recsys_spark.storage.files import spark_path
@@ -157,6 +159,8 @@ def _scan_parquet(spark: SparkSession, sources: Sequence[Source], arrow: pa.Sche
         if batch is None:
             return []
         values = batch.column(0)
+        if pa.types.is_string(values.type):
+            values = pc.utf8_slice_codeunits(values, 0, LONGEST_ID + 1)
         is_time = pa.types.is_temporal(values.type)
         return [
             value if value is None else str(value)
