@@ -1,25 +1,13 @@
 import shutil
-from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
 
-from tests.helpers import command, random_log, read_lists, run
+from tests.helpers import random_log
+from tests.nights import Site
 
 
-@dataclass
-class Shop:
+class Shop(Site):
     """Three days of orders, of which the first two are published as the run `first`."""
-
-    folder: Path
-
-    @property
-    def logs(self):
-        return self.folder / "logs"
-
-    @property
-    def warehouse(self):
-        return self.folder / "warehouse"
 
     def deliver(self, day, name=None):
         log = random_log(users=60, seed=day).to_pylist()
@@ -29,17 +17,8 @@ class Shop:
         path.write_text("user,item,time,quantity\n" + "".join(rows))
         return len(rows)
 
-    def run(self, *arguments, **settings):
-        return run(self.logs, self.warehouse, *arguments, **settings)
-
-    def command(self, name, *arguments, **settings):
-        return command(name, "--warehouse", self.warehouse, "--json", *arguments, **settings)
-
     def status(self):
         return self.command("status").json
-
-    def lists(self):
-        return read_lists(self.status()["recommendations"])
 
 
 @pytest.fixture(scope="session")
