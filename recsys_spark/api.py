@@ -23,8 +23,8 @@ from recsys_spark.rules.catalogue import Catalogue
 from recsys_spark.rules.fallback import read_fallback
 from recsys_spark.sandbox import Frame, Prepared, Sandbox
 from recsys_spark.settings import Given, Settings, differing, is_view, refuse_idle, refuse_sections, resolve, storable
+from recsys_spark.spark.frames import read_frame, write_frame
 from recsys_spark.spark.workspace import Workspace
-from recsys_spark.storage import tables
 from recsys_spark.storage.files import copy_folder, file_system, locate
 from recsys_spark.times import as_cutoff
 
@@ -115,7 +115,7 @@ class Recommender:
     def weights(self) -> DataFrame:
         """The sparse table: history `item`, `candidate`, `weight` and `users`."""
         workspace = Workspace(self._sandbox.spark, self.settings.engine, self._sandbox.new_path())
-        named = tables.read_frame(self._sandbox.spark, self._fitted.weights)
+        named = read_frame(self._sandbox.spark, self._fitted.weights)
         ids = lookup(workspace, index=np.arange(len(self._fitted.ids), dtype=np.int32), id=self._fitted.ids)
         for side in ("item", "candidate"):
             named = named.join(ids.toDF(side, "id"), side, "inner").withColumn(side, F.col("id")).drop("id")
@@ -133,7 +133,7 @@ class Recommender:
             with self._sandbox.workspace(self.settings) as workspace:
                 write_selection(self._recommending(workspace, self.settings, self._trained_on[1]).selection, target)
         for key in frames.keys() & _SAVED_FRAMES:
-            tables.write_frame(spark.table(frames[key].removeprefix("table:")), f"{target}/{key}")
+            write_frame(spark.table(frames[key].removeprefix("table:")), f"{target}/{key}")
         facts = {"min_rating": self._min_rating, "frames": sorted({*frames, *self._unsaved})}
         files.write(f"{target}/{_FACTS_FILE}", json.dumps(facts, indent=2).encode())
         # Last, so that a folder which has it is whole.
@@ -197,7 +197,7 @@ class Recommender:
             recommending = self._recommending(workspace, settings, prepared)
             write(recommending, path)
             recommending.refuse_idle_rules()
-        return tables.read_frame(self._sandbox.spark, path)
+        return read_frame(self._sandbox.spark, path)
 
     def _on_fitted_scale(self, settings: Settings, log: Log) -> Settings:
         """A few users' ratings, such as all ones, would not show the scale."""
@@ -213,7 +213,7 @@ class Recommender:
                 raise InputError("rules.active_days and related items need events, and a saved model holds none.")
             return prepared.log
 
-        items = tables.read_frame(workspace.spark, f"{self._fitted.folder}/items").select("item")
+        items = read_frame(workspace.spark, f"{self._fitted.folder}/items").select("item")
         catalogue = Catalogue(workspace, settings.items, items) if settings.items.path else None
         return Recommending(workspace, settings, self._fitted, catalogue, log, prepared.histories if prepared else None)
 
@@ -268,8 +268,6 @@ def load(spark: SparkSession, path: str | Path, *, work_dir: str | Path | None =
     fitted, given = Fitted.load(folder), json.loads(files.read(f"{folder}/{SETTINGS_FILE}"))
     facts = json.loads(files.read(f"{folder}/{_FACTS_FILE}")) if files.exists(f"{folder}/{_FACTS_FILE}") else {}
     frames = set(facts.get("frames", ()))
-    given |= sandbox.with_views(
-        {key: tables.read_frame(spark, f"{folder}/{key}") for key in frames & set(_SAVED_FRAMES)}
-    )
+    given |= sandbox.with_views({key: read_frame(spark, f"{folder}/{key}") for key in frames & set(_SAVED_FRAMES)})
     unsaved = frames & {"rules.exclusions", "recommend.users"}
     return Recommender(sandbox, given, fitted, None, facts.get("min_rating", "auto"), unsaved)

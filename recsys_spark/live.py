@@ -21,6 +21,7 @@ from recsys_spark.models.fitted import SETTINGS_FILE, Fitted
 from recsys_spark.rules.candidates import read_selection
 from recsys_spark.rules.fallback import read_fallback
 from recsys_spark.rules.settings import LONGEST_LIST, RecommendSettings, RulesSettings
+from recsys_spark.spark import host_cache
 from recsys_spark.storage.files import is_local, locate
 from recsys_spark.warehouse.store import Warehouse
 
@@ -55,16 +56,14 @@ class LiveScorer:
         self._indices |= {str(item): index for index, item in enumerate(self._ids)}
         self._segments = {segment: index for index, segment in enumerate(fallback.keys.to_pylist())}
 
-        packed = PackedModel.pack(fitted.scores, fallback, self._selection, _ONE_SHARD)
+        packed = PackedModel.pack(None, fitted.scores, fallback, self._selection, _ONE_SHARD)
         try:
             self._scorer, self._lock = Scorer(packed), threading.Lock()
             # These compile the kernel and map the files, which then need no names.
             self.recommend(self._ids[:1])
             self.recommend([])
         finally:
-            for scores in (packed.personal, packed.fallback):
-                for shipment in (packed.selection, scores.common, *scores.shards):
-                    shipment.delete()
+            host_cache.evict(weights.name for weights in packed.weights)
 
     def recommend(
         self,

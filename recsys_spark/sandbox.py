@@ -22,8 +22,9 @@ from recsys_spark.inputs.formats.text_files import for_each
 from recsys_spark.inputs.memory import Memory
 from recsys_spark.inputs.sources import MARKER, Listing, list_input
 from recsys_spark.settings import VIEW_PREFIX, Given, Settings, flatten
-from recsys_spark.spark.session import current_session
-from recsys_spark.spark.workspace import Workspace, runs_locally
+from recsys_spark.spark.frames import read_frame
+from recsys_spark.spark.session import current_session, runs_locally
+from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 from recsys_spark.storage.files import file_system, locate
 from recsys_spark.storage.scratch import scratch_path
@@ -146,7 +147,7 @@ class Sandbox:
 
     def _view(self, frame: Frame) -> str:
         if not isinstance(frame, DataFrame):
-            frame = tables.read_frame(self.spark, self._as_parquet(frame))
+            frame = read_frame(self.spark, self._as_parquet(frame))
         self._views.append(f"{VIEW_PREFIX}{uuid.uuid4().hex}")
         frame.createTempView(self._views[-1])
         return f"table:{self._views[-1]}"

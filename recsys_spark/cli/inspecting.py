@@ -119,13 +119,14 @@ def export(args: argparse.Namespace, console: Console) -> None:
 def verify(args: argparse.Namespace, console: Console) -> None:
     """Recompute a sample of a run with scipy, and fail on any difference."""
     from recsys_spark.verification.counts import Difference
-    from recsys_spark.verification.run import check_intact, recompute
+    from recsys_spark.verification.run import check_intact, recompute, workspace_for_checking
 
     warehouse = open_warehouse(args, console)
     run = warehouse.run(args.run_id)
     try:
-        check_intact(warehouse, run)
-        checked = recompute(warehouse, run, args.users, args.seed)
+        with workspace_for_checking(warehouse, run) as workspace:
+            check_intact(workspace, warehouse, run)
+            checked = recompute(workspace, warehouse, run, args.users, args.seed)
     except Difference as difference:
         raise RefusedError(f"Run {run.id} is wrong: {difference}.") from None
     weights = f"the counts, and the weights of {checked.items:,} items, match the formulas"
@@ -139,8 +140,8 @@ def diff(args: argparse.Namespace, console: Console) -> None:
     """Measure how far two runs' lists differ."""
     from recsys_spark.nightly.publishing import previous_run
     from recsys_spark.reading.diff import diff_lists
+    from recsys_spark.spark.frames import read_frame
     from recsys_spark.spark.session import current_session
-    from recsys_spark.storage.tables import read_frame
 
     warehouse = open_warehouse(args, console)
     before, after = warehouse.run(args.before) if args.before else previous_run(warehouse), warehouse.run(args.after)

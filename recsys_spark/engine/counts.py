@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 SUM_STEPS = 2.0**36
 # Multiplying by this and subtracting drops a double's last 13 bits, so that ratios equal on paper tie.
 TIE_SPLITTER = 2.0**13 + 1
-_VOTE_BITS = 22
+_WEIGHT_BITS = 22
 
 # (array namespace, pair count c, terms of the history item j, terms of the candidate i) -> value
 PairFunction = Callable[[Any, Any, Any, Any], Any]
@@ -27,31 +27,31 @@ PairFunction = Callable[[Any, Any, Any, Any], Any]
 
 @dataclass(frozen=True)
 class ItemCounts:
-    """Per item, in index order. A user's damped weight is a whole number of votes, so that sums are exact."""
+    """Per item, in index order. Damped counts are held in whole `unit`s, so that their sums are exact."""
 
     ids: pa.Array
     users: np.ndarray
-    votes: np.ndarray
-    pair_votes: np.ndarray
-    votes_by_length: np.ndarray
-    total_votes: int
+    weighted_users: np.ndarray
+    weighted_pairs: np.ndarray
+    weight_by_length: np.ndarray
+    weighted_total: int
 
     @cached_property
     def unit(self) -> float:
-        """What one vote is worth: damping moves weight between users and keeps the total."""
-        return int(self.users.sum()) / max(int(self.votes.sum()), 1)
+        """Damping moves weight between users and keeps the total."""
+        return int(self.users.sum()) / max(int(self.weighted_users.sum()), 1)
 
     @cached_property
     def n(self) -> np.ndarray:
-        return self.votes * self.unit
+        return self.weighted_users * self.unit
 
     @cached_property
     def T(self) -> np.ndarray:
-        return self.pair_votes * self.unit
+        return self.weighted_pairs * self.unit
 
     @property
     def U(self) -> float:
-        return self.total_votes * self.unit
+        return self.weighted_total * self.unit
 
     @property
     def M(self) -> int:
@@ -116,20 +116,23 @@ class Terms:
 class Counter(ABC):
     """Counts a stored table of histories. `extra_ids` are items that belong in the dictionary even with no users."""
 
+    # By the length of the counted history.
+    users_by_length: np.ndarray
+
     def __init__(self, workspace: "Workspace", histories: str, extra_ids: pa.Array | None) -> None:
         self.workspace = workspace
         self.histories = histories
         self.item_type = tables.read_schema(histories).field("items").type.value_type
-        self._extra_ids = pa.array([], self.item_type) if extra_ids is None else extra_ids.cast(self.item_type)
+        self.extra_ids = pa.array([], self.item_type) if extra_ids is None else extra_ids.cast(self.item_type)
         self._item_counts: dict[float, ItemCounts] = {}
-        self.users_by_length = np.bincount(
-            np.asarray(tables.read_arrow(histories, ["counted"])["counted"]), minlength=2
-        )
-        self.interactions = int(self.users_by_length @ np.arange(len(self.users_by_length)))
+
+    @property
+    def interactions(self) -> int:
+        return int(self.users_by_length @ np.arange(len(self.users_by_length)))
 
     def item_counts(self, damping: float = 0.0) -> ItemCounts:
         if damping not in self._item_counts:
-            by_length = self._votes_by_length(damping)
+            by_length = self._weight_by_length(damping)
             total = int(by_length @ self.users_by_length)
             self._item_counts[damping] = ItemCounts(*self._count_items(by_length), by_length, total)
         return self._item_counts[damping]
@@ -143,19 +146,20 @@ class Counter(ABC):
         """For each candidate, the sum of `value` over all the history items that it occurs with."""
 
     @abstractmethod
-    def _count_items(self, votes_by_length: np.ndarray) -> tuple[pa.Array, np.ndarray, np.ndarray, np.ndarray]:
-        """Ids, users, votes and pair votes, in index order."""
+    def _count_items(self, weight_by_length: np.ndarray) -> tuple[pa.Array, np.ndarray, np.ndarray, np.ndarray]:
+        """Ids, users, weighted users and weighted pairs, in index order."""
 
-    def _with_extra_ids(self, ids: pa.Array) -> pa.Array:
-        extra = pc.unique(self._extra_ids.drop_null())
-        return pa.concat_arrays([ids, extra.filter(pc.invert(pc.is_in(extra, ids)))])
-
-    def _votes_by_length(self, damping: float) -> np.ndarray:
+    def _weight_by_length(self, damping: float) -> np.ndarray:
         """h^-β in fixed point: precise for the longest history, yet with no sum past 63 bits."""
         lengths = np.arange(1, len(self.users_by_length), dtype=np.float64)
-        wanted = _VOTE_BITS + int(np.ceil(damping * np.log2(lengths[-1]))) if damping else 0
+        wanted = _WEIGHT_BITS + int(np.ceil(damping * np.log2(lengths[-1]))) if damping else 0
         bits = min(wanted, 62 - self.interactions.bit_length())
         return np.concatenate([[0], np.maximum(np.rint(lengths**-damping * 2.0**bits), 1)]).astype(np.int64)
+
+
+def with_extra_ids(ids: pa.Array, extra_ids: pa.Array) -> pa.Array:
+    extra = pc.unique(extra_ids.drop_null())
+    return pa.concat_arrays([ids, extra.filter(pc.invert(pc.is_in(extra, ids)))]) if len(extra) else ids
 
 
 def index_order(ids: pa.Array, users: np.ndarray) -> np.ndarray:

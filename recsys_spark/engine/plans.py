@@ -12,9 +12,9 @@ def counter(workspace: Workspace, histories: str, extra_ids: pa.Array | None = N
         from recsys_spark.engine.join.counting import JoinCounter
 
         return JoinCounter(workspace, histories, extra_ids)
-    from recsys_spark.engine.block.counting import block_counter
+    from recsys_spark.engine.block.counting import BlockCounter
 
-    return block_counter(workspace, histories, extra_ids)
+    return BlockCounter(workspace, histories, extra_ids)
 
 
 def write_lists(

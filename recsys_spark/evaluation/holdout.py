@@ -15,8 +15,8 @@ from recsys_spark.histories.build import write_histories
 from recsys_spark.histories.settings import FeedbackSettings, HistorySettings
 from recsys_spark.rules.requests import with_histories
 from recsys_spark.settings import Settings
+from recsys_spark.spark.frames import read_frame, write_frame
 from recsys_spark.spark.workspace import Workspace
-from recsys_spark.storage import tables
 
 
 @dataclass(frozen=True)
@@ -34,16 +34,16 @@ def write_holdout(
     workspace: Workspace, split: Split, histories: str, settings: Settings, protocol: Protocol
 ) -> Holdout:
     liked = _liked_items(workspace, split, settings.feedback)
-    joined = with_histories(liked, tables.read_frame(workspace.spark, histories))
+    joined = with_histories(liked, read_frame(workspace.spark, histories))
     barred = F.col("excluded") if settings.rules.repeats else F.concat("items", "seen", "excluded")
     answers = joined.withColumn("relevant", F.array_except("liked", barred))
     everyone, table = workspace.temp_table(), workspace.temp_table()
-    repeats = tables.write_frame(answers, everyone, {"repeats": F.sum(F.size("liked") - F.size("relevant"))})["repeats"]
+    repeats = write_frame(answers, everyone, {"repeats": F.sum(F.size("liked") - F.size("relevant"))})["repeats"]
 
-    chosen = tables.read_frame(workspace.spark, everyone).where(F.size("relevant") > 0).drop("liked")
+    chosen = read_frame(workspace.spark, everyone).where(F.size("relevant") > 0).drop("liked")
     if protocol.sample:
         chosen = chosen.orderBy(draw(protocol.seed, "sample", "user"), "user").limit(protocol.sample)
-    found = tables.write_frame(
+    found = write_frame(
         chosen.repartition(workspace.cores, "user"),
         table,
         {"users": F.count("*"), "cold": F.count_if(F.size("items") == 0), "pairs": F.sum(F.size("relevant"))},
@@ -58,7 +58,7 @@ def _liked_items(workspace: Workspace, split: Split, feedback: FeedbackSettings)
     """`user`, `liked` and `given_segment`, by the feedback rules. The window and decay of histories do not apply."""
     path = workspace.temp_table()
     write_histories(workspace, split.test, feedback, HistorySettings(), path)
-    tested = tables.read_frame(workspace.spark, path).where(F.size("items") > 0)
+    tested = read_frame(workspace.spark, path).where(F.size("items") > 0)
     segments = F.min(F.struct(*{"timestamp"} & set(split.test.events.columns), "segment"))["segment"]
     liked = tested.select("user", F.col("items").alias("liked"))
     if not split.test.has("segment"):

@@ -20,6 +20,8 @@ from recsys_spark.models.base import Model
 from recsys_spark.models.bernoulli import Bernoulli
 from recsys_spark.models.multinomial import Multinomial
 from recsys_spark.settings import Settings
+from recsys_spark.spark import passes
+from recsys_spark.spark.frames import read_frame
 from recsys_spark.storage import tables
 
 _SMOOTHING = {"÷ 256": 1 / 256, "÷ 16": 1 / 16, "÷ 4": 1 / 4, "auto": 1, "× 4": 4, "× 16": 16}
@@ -76,9 +78,12 @@ def _samples(study: Study, labels: list[str]) -> list[dict[str, Any]]:
     """A few users chosen by hash, and not by how well they were served. Their ids stay out of the page."""
     table, catalogue = study.base.holdout.table, study.base.training.catalogue
     order = F.size("items") == 0, draw(study.protocol.seed, "report", "user")
-    users = tables.read_frame(study.workspace.spark, table).orderBy(*order).limit(_SAMPLE_USERS).collect()
+    users = read_frame(study.workspace.spark, table).orderBy(*order).limit(_SAMPLE_USERS).collect()
     ids = pa.array([user["user"] for user in users], tables.read_schema(table).field("user").type)
-    lists = [tables.rows_with(study.lists_of(trial), "user", ids).sort_by("rank") for trial in range(len(labels))]
+    lists = [
+        passes.rows_with(study.workspace, study.lists_of(trial), "user", ids).sort_by("rank")
+        for trial in range(len(labels))
+    ]
     known = catalogue.titles() if catalogue else None
     titles = dict(zip(known["item"].to_pylist(), known["title"].to_pylist(), strict=True)) if known else {}
 

@@ -29,6 +29,7 @@ from recsys_spark.rules.catalogue import Catalogue
 from recsys_spark.rules.settings import RecommendSettings
 from recsys_spark.sandbox import Frame, Sandbox
 from recsys_spark.settings import Settings
+from recsys_spark.spark.frames import read_frame
 from recsys_spark.spark.progress import step_named
 from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
@@ -81,8 +82,9 @@ class Study:
     @cached_property
     def wanted_by_band(self) -> np.ndarray:
         """How popular the relevant items are."""
-        batches = tables.scan(self.base.holdout.table, ["relevant"])
-        return np.sum([self.popularity.by_band(batch["relevant"].flatten()) for batch in batches], axis=0)
+        relevant = read_frame(self.workspace.spark, self.base.holdout.table).select(F.explode("relevant").alias("item"))
+        found = relevant.groupBy("item").count().toArrow()
+        return self.popularity.by_band(found["item"], np.asarray(found["count"]))
 
     @cached_property
     def facts(self) -> Facts:
@@ -110,7 +112,7 @@ class Study:
         schema = from_arrow_schema(tables.read_schema(self.lists_of(0))).add("trial", "integer")
         lists = spark.read.schema(schema).parquet(spark_pattern(self._lists))
         traits = None if accuracy_only else self.workspace.share(self.popularity.traits())
-        measured = measure(lists, tables.read_frame(spark, holdout.table), self.k, traits)
+        measured = measure(lists, read_frame(spark, holdout.table), self.k, traits)
         results = []
         for trial, (label, settings) in enumerate(models.items()):
             known, cold = measured[trial][False], measured[trial][True]
@@ -127,7 +129,14 @@ class Study:
 
     def _try(self, label: str, settings: Settings, path: str) -> tuple[float, float]:
         settings = settings.model_copy(update={"recommend": RecommendSettings(k=self.k)})
-        ground, folder = self.ground(settings), self.workspace.temp_table()
+        ground = self.ground(settings)
+        with self.workspace.temporaries():
+            seconds = self._fit_and_score(label, settings, ground, path)
+        log.info("%s: fitted in %.1f s, scored in %.1f s", label, *seconds)
+        return seconds
+
+    def _fit_and_score(self, label: str, settings: Settings, ground: Ground, path: str) -> tuple[float, float]:
+        folder = self.workspace.temp_table()
         training, started = ground.training, time.perf_counter()
         with step_named(f"fit {label}"):
             fitted = Fitted.fit(settings.model, training, folder)
@@ -138,10 +147,7 @@ class Study:
             recommending.write_lists(
                 recommending.write_requests(ground.holdout.table, f"{folder}/asked"), fallback, path
             )
-        seconds = was_fitted - started, time.perf_counter() - was_fitted
-        file_system(folder).delete(folder)
-        log.info("%s: fitted in %.1f s, scored in %.1f s", label, *seconds)
-        return seconds
+        return was_fitted - started, time.perf_counter() - was_fitted
 
     def _with_exposure(self, results: list[Result], lists: DataFrame) -> list[Result]:
         exposure = lists.groupBy("trial", "item").agg(F.count("*").alias("times")).toArrow()

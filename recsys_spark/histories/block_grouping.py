@@ -14,20 +14,25 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_type
 
 from recsys_spark.histories.feedback import NEVER, NO_TIME, SUMMED, Feedback, Outcome
-from recsys_spark.histories.kernels import bucket_of, encode, number_pairs
+from recsys_spark.histories.kernels import encode, hashes, number_pairs
 from recsys_spark.histories.log import Log
 from recsys_spark.histories.settings import HistorySettings
 from recsys_spark.histories.table import REMOVED, TOTALS, histories_schema
 from recsys_spark.inputs.event_types import Kind
-from recsys_spark.spark.arrays import MappedArrays
+from recsys_spark.spark.arrays import SharedArrays
+from recsys_spark.spark.frames import read_frame
 from recsys_spark.spark.parcels import Dealt, shuffled
-from recsys_spark.spark.tasks import Batches, Scan, pick, task_count, write_table
+from recsys_spark.spark.sizing import task_count
+from recsys_spark.spark.tasks import Batches, Scan, pick, write_table
 from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
+from recsys_spark.storage.buckets import bucket_of, part_name
 from recsys_spark.storage.files import file_system
 from recsys_spark.times import DAY, to_micros
 
 _EVENTS_PER_BUCKET = 2_500_000
+# The JVM holds a file several times over while it brings it to a task.
+_EVENTS_PER_RELAYED_BUCKET = 1_000_000
 _SPARKS_SEED = 42
 _DAY_BITS = 20
 
@@ -46,25 +51,25 @@ def group(workspace: Workspace, log: Log, feedback: Feedback, settings: HistoryS
     else:
         events = Scan.of_frame(log.events.select(*columns))
     before = to_micros(stored.before) if stored and stored.before else None
-    grouping = Grouping(feedback, settings, schema, task_count(workspace, log.rows, _EVENTS_PER_BUCKET), before)
+    per_bucket = _EVENTS_PER_RELAYED_BUCKET if workspace.is_relayed else _EVENTS_PER_BUCKET
+    grouping = Grouping(feedback, settings, schema, task_count(workspace.cores, log.rows, per_bucket), before)
+    names = [part_name(bucket, grouping.buckets) for bucket in range(grouping.buckets)]
 
     def write(grouping: Grouping, target: str) -> dict[str, int]:
         with shuffled(workspace, events, grouping.deal, grouping.buckets) as buckets:
-            return write_table(workspace, buckets, grouping.histories, schema, target, TOTALS)
+            return write_table(
+                workspace, replace(buckets, part_names=names), grouping.histories, schema, target, TOTALS
+            )
 
     if settings.min_item_users == 1:
         return write(grouping, path)
     # Which items are rare is known only once every bucket has been through the rules.
     write(grouping, with_all := workspace.temp_table())
-    counts = (
-        tables.read_frame(workspace.spark, with_all).select(F.explode("items").alias("item")).groupBy("item").count()
-    )
+    counts = read_frame(workspace.spark, with_all).select(F.explode("items").alias("item")).groupBy("item").count()
     rare = counts.where(F.col("count") < settings.min_item_users).toArrow()["item"].combine_chunks()
     file_system(with_all).delete(with_all)
-    shared = workspace.ship(MappedArrays().add(rare=rare))
-    totals = write(replace(grouping, rare=shared), path)
-    workspace.release(shared)
-    return totals
+    with workspace.temporaries():
+        return write(replace(grouping, rare=SharedArrays.of(workspace, rare=rare)), path)
 
 
 def load_kernels() -> None:
@@ -80,12 +85,12 @@ class Grouping:
     schema: pa.Schema
     buckets: int
     before: int | None = None
-    rare: MappedArrays | None = None
+    rare: SharedArrays | None = None
 
     def deal(self, batches: Batches) -> Dealt:
         for batch in batches:
             events = self._for_the_rules(batch)
-            yield events, bucket_of(events["user"], self.buckets)
+            yield events, bucket_of(hashes(events["user"]), self.buckets)
 
     def histories(self, batches: Batches) -> Batches:
         if not (parts := list(batches)):

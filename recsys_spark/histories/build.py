@@ -17,8 +17,8 @@ from recsys_spark.inputs.event_types import Kind
 from recsys_spark.inputs.parsing.values import canonical_text
 from recsys_spark.inputs.profile import Tally
 from recsys_spark.inputs.settings import InputSettings
+from recsys_spark.spark.frames import read_frame
 from recsys_spark.spark.workspace import Workspace
-from recsys_spark.storage import tables
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def write_histories(
     totals = group(workspace, log, rules, settings, path)
     for role in undeclared:
         if totals[f"decimal_{role}"]:
-            _refuse_two_spellings(tables.read_frame(workspace.spark, path), role)
+            _refuse_two_spellings(read_frame(workspace.spark, path), role)
     remarks = {
         f"histories sampled down to {settings.max_items:,} items for counting: {totals['capped']:,}": totals["capped"],
         "a few events are dated long after the others, and do not decide what is recent": log.newest

@@ -14,10 +14,10 @@ from recsys_spark.histories.settings import HistorySettings
 from recsys_spark.histories.table import BESIDE_ITEMS, REMOVED, TOTALS
 from recsys_spark.inputs.event_types import Kind
 from recsys_spark.spark.columns import NAMESPACE
+from recsys_spark.spark.frames import write_frame
 from recsys_spark.spark.session import sql_properties
-from recsys_spark.spark.tasks import task_count
+from recsys_spark.spark.sizing import task_count
 from recsys_spark.spark.workspace import Workspace
-from recsys_spark.storage import tables
 from recsys_spark.times import DAY
 
 _EVENTS_PER_FILE = 6_000_000
@@ -30,7 +30,7 @@ _SORTED_AGGREGATE = {"spark.sql.execution.useObjectHashAggregateExec": "false"}
 
 def group(workspace: Workspace, log: Log, feedback: Feedback, settings: HistorySettings, path: str) -> dict[str, int]:
     """Write the histories, and return their `TOTALS`."""
-    files = task_count(workspace, log.rows, _EVENTS_PER_FILE)
+    files = task_count(workspace.cores, log.rows, _EVENTS_PER_FILE)
     sorts_per_file = max(min(log.rows // (_EVENTS_PER_SORT * files), _MOST_PARTITIONS // files), 1)
     pairs = _without_rare_items(_pairs(log, feedback, files * sorts_per_file), settings.min_item_users)
     histories, size = _sample_overlong(_by_user(pairs, log, feedback), settings), F.size("items")
@@ -40,7 +40,7 @@ def group(workspace: Workspace, log: Log, feedback: Feedback, settings: HistoryS
         if log.events.schema[role].dataType == StringType():
             totals[f"decimal_{role}"] = F.count_if(ids.contains(".0"))
     with sql_properties(workspace.spark, _SORTED_AGGREGATE):
-        found = tables.write_frame(histories.coalesce(files), path, totals, without=TOTALS)
+        found = write_frame(histories.coalesce(files), path, totals, without=TOTALS)
     return {name: found.get(name) or 0 for name in TOTALS}
 
 

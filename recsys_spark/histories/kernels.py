@@ -5,21 +5,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys_spark.spark.jit import kernel
+from recsys_spark.storage import buckets
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_FNV_PRIME = np.uint64(0x100000001B3)
-
-
-def bucket_of(ids: pa.Array, buckets: int) -> np.ndarray:
-    return ((hashes(ids) * _GOLDEN >> np.uint64(32)) * np.uint64(buckets) >> np.uint64(32)).view(np.int64)
+_hash_texts = kernel(buckets.hash_texts)
 
 
 def hashes(ids: pa.Array) -> np.ndarray:
-    if not pa.types.is_string(ids.type):
-        return np.asarray(ids).astype(np.uint64)
-    _, offsets, text = ids.buffers()
-    starts = np.frombuffer(offsets, np.int32)[ids.offset : ids.offset + len(ids) + 1]
-    return _hash_texts(starts, np.frombuffer(text, np.uint8))
+    return buckets.hashes(ids, _hash_texts)
 
 
 def encode(ids: pa.ChunkedArray) -> pa.DictionaryArray:
@@ -58,14 +50,3 @@ def number_pairs(users: np.ndarray, items: np.ndarray, user_count: int, item_cou
             pair_of[event] = latest[item]
         begin = ends[user]
     return pair_of, pair_user[:pairs], pair_item[:pairs]
-
-
-@kernel
-def _hash_texts(starts: np.ndarray, text: np.ndarray) -> np.ndarray:
-    found = np.zeros(len(starts) - 1, np.uint64)
-    for row in range(len(found)):
-        total = np.uint64(0)
-        for place in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            total = (total ^ text[place]) * _FNV_PRIME
-        found[row] = total
-    return found

@@ -28,10 +28,14 @@ from recsys_spark.inputs.parsing.rows import AS_WRITTEN, without_stray_text
 from recsys_spark.inputs.parsing.times import EARLIEST, LATEST, ORDERS, micros_per_unit
 from recsys_spark.inputs.settings import InputSettings
 from recsys_spark.inputs.table import Table
-from recsys_spark.spark.tasks import Batches, Scan, row_group_shares, task_count, write_table
+from recsys_spark.spark.frames import write_frame
+from recsys_spark.spark.sizing import shares as share_out
+from recsys_spark.spark.sizing import task_count
+from recsys_spark.spark.tasks import Batches, Scan, write_table
 from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 from recsys_spark.storage.files import file_system, is_local
+from recsys_spark.storage.tables import RowGroup
 
 _INTEGERS = ("tinyint", "smallint", "int", "bigint")
 _NUMBERS = (*_INTEGERS, "float", "double")
@@ -63,7 +67,7 @@ class _File:
         """A row group of Parquet, or the ordinary rows of a piece of CSV, whose other lines go to `aside`."""
         names = list(dict.fromkeys(self.columns.values()))
         if not self.tidy_csv:
-            for batch in tables.scan_file(path, names, _ROWS_AT_ONCE, False, [part]):
+            for batch in tables.scan_groups([RowGroup(str(path), part, 0, 0)], names, rows=_ROWS_AT_ONCE):
                 # The JVM would refuse it too, but only after making many copies of the value.
                 if any(_longest(column) > LONGEST_ID for column in batch.columns):
                     (aside / f"{self.source}.{_OVERSIZED}").touch()
@@ -122,7 +126,7 @@ def _store_odd_lines(events: Events, aside: Path, path: str) -> None:
     sources = {source.number: source for table, _ in events.tables for source in table.sources}
     files = [replace(sources[int(file.name.split("-")[0])], path=str(file)) for file in sorted(aside.glob("*.csv"))]
     if files:
-        tables.write_frame(without_stray_text(events.of_lines(files)), f"{aside}/rows", unindexed=IDS)
+        write_frame(without_stray_text(events.of_lines(files)), f"{aside}/rows", unindexed=IDS)
         for number, part in enumerate(tables.part_files(f"{aside}/rows")):
             shutil.move(part, f"{path}/rest-{number:05d}.parquet")
 
@@ -151,10 +155,12 @@ def _shares(workspace: Workspace, files: Mapping[Path, _File]) -> list[list[tupl
     """For each task, its parts of files."""
     sizes = {path: path.stat().st_size for path, file in files.items() if file.tidy_csv}
     pieces = [(path, piece) for path, size in sizes.items() for piece in range(-(-size // PIECE_BYTES))]
-    tasks = min(task_count(workspace, sum(sizes.values()), _BYTES_PER_TASK), len(pieces))
+    tasks = min(task_count(workspace.cores, sum(sizes.values()), _BYTES_PER_TASK), len(pieces))
     shares = [pieces[len(pieces) * task // tasks : len(pieces) * (task + 1) // tasks] for task in range(tasks)]
     parquet = [path for path in files if path not in sizes]
-    return shares + (row_group_shares(workspace, parquet) if parquet else [])
+    groups = tables.row_groups_of(list(map(str, parquet)))
+    runs = share_out(workspace.cores, groups, [group.rows for group in groups], 2_500_000) if parquet else []
+    return shares + [[(Path(group.file), group.number) for group in run] for run in runs]
 
 
 def _copy(files: Mapping[Path, _File], schema: pa.Schema, aside: Path, share: list[tuple[Path, int]]) -> Batches:

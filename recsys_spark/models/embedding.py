@@ -12,6 +12,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from recsys_spark.engine.join.columns import lookup
+from recsys_spark.spark.frames import read_frame, write_frame
 from recsys_spark.storage import tables
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ def embed(model: Word2Vec, training: Training, ids: pa.Array) -> tuple[np.ndarra
     members, vectors = np.zeros(len(ids), bool), np.zeros((len(ids), model.dimensions), np.float32)
     if training.counter.users_by_length[2:].any():
         path = training.workspace.temp_table()
-        tables.write_frame(sentences(training, ids, model.seed), path)
+        write_frame(sentences(training, ids, model.seed), path)
         words, learnt = _cbow(model, path) if model.method == "cbow" else _skip_gram(model, training, path)
         members[words], vectors[words] = True, learnt
     return members, vectors
@@ -33,7 +34,7 @@ def embed(model: Word2Vec, training: Training, ids: pa.Array) -> tuple[np.ndarra
 def sentences(training: Training, ids: pa.Array, seed: int) -> DataFrame:
     """Each counted history as `words`, by the time of each item's first event. Ties and users are in a seeded order."""
     workspace, log = training.workspace, training.log()
-    histories = tables.read_frame(workspace.spark, training.histories).where(F.col("counted") > 1)
+    histories = read_frame(workspace.spark, training.histories).where(F.col("counted") > 1)
     held = histories.select("user", F.explode(F.slice("items", 1, F.col("counted"))).alias("item"))
     if log.has("timestamp"):
         first_times = log.events.groupBy("user", "item").agg(F.min("timestamp").alias("time"))
@@ -62,7 +63,7 @@ def _skip_gram(model: Word2Vec, training: Training, path: str) -> tuple[np.ndarr
         numPartitions=model.partitions,
         minCount=1,
     )
-    trained = trainer.fit(tables.read_frame(training.workspace.spark, path).coalesce(1)).getVectors()
+    trained = trainer.fit(read_frame(training.workspace.spark, path).coalesce(1)).getVectors()
     found = trained.select(F.col("word").cast("int"), vector_to_array(F.col("vector"), "float32")).toArrow()
     return np.asarray(found[0]), np.asarray(found[1].combine_chunks().flatten()).reshape(-1, model.dimensions)
 

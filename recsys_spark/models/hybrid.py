@@ -20,6 +20,7 @@ from recsys_spark.models.base import ALSO_BOUGHT
 from recsys_spark.models.multinomial import Multinomial
 from recsys_spark.models.search_space import GENERAL, Axis
 from recsys_spark.models.text import TfIdf
+from recsys_spark.spark import passes
 from recsys_spark.storage import tables
 
 if TYPE_CHECKING:
@@ -43,7 +44,10 @@ class Hybrid(Multinomial):
         content.write_tables(training, f"{folder}/vectors", text)
         training.counter.write_pairs(counts, self.formula(counts), pairs)
 
-        best = {"pairs": _row_maxima(pairs, len(counts.ids)), "text": _row_maxima(text, len(counts.ids))}
+        best = {
+            "pairs": _row_maxima(workspace, pairs, len(counts.ids)),
+            "text": _row_maxima(workspace, text, len(counts.ids)),
+        }
         tables.write_arrow(pa.table(best), f"{folder}/best_weights")
         tops = [maxima[maxima > 0].mean() for maxima in best.values() if maxima.any()]
         scale = self.content_weight * (tops[0] / tops[1] if len(tops) == 2 else 1.0)
@@ -57,26 +61,30 @@ class Hybrid(Multinomial):
         from pyspark.sql import functions as F
 
         from recsys_spark.engine.join.columns import lookup
+        from recsys_spark.spark.frames import read_frame, write_frame
 
         leans = lookup(workspace, index=np.arange(len(lean), dtype=np.int32), lean=lean)
         leaning = (
-            tables.read_frame(workspace.spark, text)
+            read_frame(workspace.spark, text)
             .join(leans.toDF("item", "j_lean"), "item", "inner")
             .join(leans.toDF("candidate", "i_lean"), "candidate", "inner")
             .select("item", "candidate", (F.col("weight") * F.greatest("j_lean", "i_lean")).alias("weight"), "users")
         )
-        both = leaning.unionByName(tables.read_frame(workspace.spark, pairs)).repartition("item")
+        both = leaning.unionByName(read_frame(workspace.spark, pairs)).repartition("item")
         blended = both.groupBy("item", "candidate").agg(
             F.sum("weight").cast("float").alias("weight"), F.max("users").alias("users")
         )
         if self.most_neighbours:
             rank = F.row_number().over(Window.partitionBy("item").orderBy(F.col("weight").desc(), "candidate"))
             blended = blended.withColumn("rank", rank).where(F.col("rank") <= self.most_neighbours).drop("rank")
-        tables.write_frame(blended, path)
+        write_frame(blended, path)
 
 
-def _row_maxima(weights: str, size: int) -> np.ndarray:
-    maxima = np.zeros(size, np.float32)
-    for batch in tables.scan(weights, ["item", "weight"]):
-        np.maximum.at(maxima, np.asarray(batch["item"]), np.asarray(batch["weight"]))
-    return maxima.astype(np.float64)
+def _row_maxima(workspace: Workspace, weights: str, size: int) -> np.ndarray:
+    def of_groups(groups: list[tables.RowGroup]) -> np.ndarray:
+        maxima = np.zeros(size, np.float32)
+        for batch in tables.scan_groups(groups, ["item", "weight"]):
+            np.maximum.at(maxima, np.asarray(batch["item"]), np.asarray(batch["weight"]))
+        return maxima
+
+    return passes.aggregate(workspace, tables.row_groups(weights), of_groups, np.maximum.reduce).astype(np.float64)

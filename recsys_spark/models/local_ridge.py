@@ -1,75 +1,72 @@
 """The small regressions of `sparse-ease`, solved on the executors over one mapped copy of the cut pair counts."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
+from math import isqrt
 
 import numpy as np
 import pyarrow as pa
 from numpy import uint64
 
+from recsys_spark.engine.block.sparse_rows import SparseRows
 from recsys_spark.engine.counts import TIE_SPLITTER
 from recsys_spark.engine.shape import WEIGHTS
-from recsys_spark.spark.arrays import MappedArrays
+from recsys_spark.spark.arrays import HostArrays, SharedArrays
 from recsys_spark.spark.jit import kernel, prefetch
-from recsys_spark.spark.tasks import Batches, even_bounds, run_tasks
+from recsys_spark.spark.sizing import even_bounds
+from recsys_spark.spark.tasks import Batches, run_tasks
 from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
+from recsys_spark.storage.tables import RowGroup
 
 _ITEMS_PER_BATCH = 4096
 _ITEMS_PER_TASK = 100_000
 
 
-@dataclass(frozen=True)
-class Regressions:
-    workspace: Workspace
-    counts: MappedArrays
-    sizes: np.ndarray
+def write_weights(
+    workspace: Workspace,
+    nearest: str,
+    among_head: str,
+    head: int,
+    neighbours: int,
+    path: str,
+    **terms: np.ndarray,
+) -> None:
+    """`nearest` holds each item's cut row of counts, and `among_head` every count among the first `head` items.
 
-    @staticmethod
-    def prepare(
-        workspace: Workspace, nearest: str, among_head: str, head: int, scale: np.ndarray, neighbours: int
-    ) -> "Regressions":
-        """`nearest` holds each item's cut row of counts, and `among_head` every count among the first `head` items."""
-        widths = np.zeros(len(scale), np.int64)
-        for batch in tables.scan(nearest, ["item"]):
-            widths += np.bincount(np.asarray(batch["item"]), minlength=len(scale))
-        offsets = np.concatenate([[0], np.cumsum(widths)])
-        shipment = MappedArrays().add(offsets=offsets, scale=scale)
-        kinds = {"others": np.uint32, "counts": np.float32, "users": np.int32}
-        rows, cursors = (
-            [shipment.allocate(name, offsets[-1], kind) for name, kind in kinds.items()],
-            offsets[:-1].copy(),
-        )
-        for batch in tables.scan(nearest, WEIGHTS.names):
-            _place(*(np.asarray(column) for column in batch.columns), cursors, *rows)
-
-        exact = np.zeros((head, head), np.float32)
-        for batch in tables.scan(among_head):
-            exact[np.asarray(batch["item"]), np.asarray(batch["candidate"])] = np.asarray(batch["weight"])
-        return Regressions(workspace, workspace.ship(shipment.add(exact=exact)), np.minimum(widths, neighbours))
-
-    def solve(self, diagonal: np.ndarray, rarity: np.ndarray, path: str) -> None:
-        counts = self.counts
-        terms = self.workspace.ship(MappedArrays().add(diagonal=diagonal, rarity=rarity, sizes=self.sizes))
-        parts = max(4 * self.workspace.cores, len(self.sizes) // _ITEMS_PER_TASK) if self.sizes.sum() > 50_000 else 1
-        blocks = list(pairwise(even_bounds(self.sizes + 1, parts)))
-        run_tasks(self.workspace, blocks, lambda block: _solve_block(counts, terms, *block), WEIGHTS, path)
-        self.workspace.release(counts, terms)
+    `terms` has each item's `scale` for nearness, its `diagonal` and its `rarity`.
+    """
+    items = len(terms["scale"])
+    counts = SparseRows.of(workspace, nearest, items, np.zeros(items, np.int16), ("weight", "users"))
+    sizes = np.minimum(np.diff(counts.index.open()["offsets"][0]), neighbours)
+    parts = [[group] for group in tables.row_groups(among_head)]
+    exact = HostArrays(workspace.cache_name(), {"exact": (head**2, np.float32)}, parts, partial(_fill_exact, head))
+    tasks = max(4 * workspace.cores, items // _ITEMS_PER_TASK) if sizes.sum() > 50_000 else 1
+    work = partial(_solve_block, counts, exact, SharedArrays.of(workspace, sizes=sizes, **terms))
+    blocks = list(pairwise(even_bounds(sizes + 1, tasks)))
+    run_tasks(workspace, blocks, work, WEIGHTS, path, [*counts.entries.files, *exact.files])
 
 
-def _solve_block(shipped_counts: MappedArrays, shipped_terms: MappedArrays, first: int, last: int) -> Batches:
+def _fill_exact(head: int, groups: Sequence[RowGroup], exact: np.ndarray) -> None:
+    for batch in tables.scan_groups(groups, WEIGHTS.names[:3]):
+        j, i, count = map(np.asarray, batch.columns)
+        exact.reshape(head, head)[j, i] = count
+
+
+def _solve_block(rows: SparseRows, among_head: HostArrays, shared: SharedArrays, block: tuple[int, int]) -> Batches:
     from scipy.linalg.lapack import dposv
 
-    stored, terms = shipped_counts.open(), shipped_terms.open()
-    offsets, others, counts = stored["offsets"], stored["others"], stored["counts"]
-    slots = np.zeros(len(terms["sizes"]), np.uint16)
+    stored, terms, exact, (first, last) = rows.open(), shared.open(), among_head.open()["exact"], block
+    offsets, others, counts = stored["offsets"], stored["candidate"], stored["weight"]
+    slots, exact = np.zeros(len(terms["sizes"]), np.uint16), exact.reshape(isqrt(len(exact)), isqrt(len(exact)))
 
     def regress(item: int) -> tuple[np.ndarray, np.ndarray]:
         entries = _nearest_entries(
-            offsets[item], offsets[item + 1], others, counts, stored["scale"], terms["sizes"][item]
+            offsets[item], offsets[item + 1], others, counts, terms["scale"], terms["sizes"][item]
         )
-        gram = _gather_gram(others[entries], offsets, others, counts, stored["exact"], terms["diagonal"], slots)
+        gram = _gather_gram(others[entries], offsets, others, counts, exact, terms["diagonal"], slots)
         target = counts[entries].astype(np.float64)
         _, solution, failed = dposv(gram.T, target, lower=True)
         if failed:
@@ -86,23 +83,6 @@ def _solve_block(shipped_counts: MappedArrays, shipped_terms: MappedArrays, firs
             j, i = others[entries].astype(np.int32), np.repeat(items, terms["sizes"][items]).astype(np.int32)
             weight = (solution * terms["rarity"][j] / terms["rarity"][i]).astype(np.float32)
             yield pa.record_batch([j, i, weight, stored["users"][entries]], schema=WEIGHTS)
-
-
-@kernel
-def _place(
-    item: np.ndarray,
-    candidate: np.ndarray,
-    count: np.ndarray,
-    user_count: np.ndarray,
-    cursors: np.ndarray,
-    others: np.ndarray,
-    counts: np.ndarray,
-    users: np.ndarray,
-) -> None:
-    for entry in range(len(item)):
-        place = cursors[item[entry]]
-        others[place], counts[place], users[place] = candidate[entry], count[entry], user_count[entry]
-        cursors[item[entry]] = place + 1
 
 
 @kernel

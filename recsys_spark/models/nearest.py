@@ -13,9 +13,10 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
+from recsys_spark.engine.block.ranking import items_and_scores
 from recsys_spark.engine.shape import WEIGHTS
-from recsys_spark.models.nearest_kernels import COMMON_WORDS, Sparse, dense_nearest, sparse_nearest, unpack_keys
-from recsys_spark.spark.arrays import MappedArrays
+from recsys_spark.models.nearest_kernels import COMMON_WORDS, Sparse, dense_nearest, sparse_nearest
+from recsys_spark.spark.arrays import SharedArrays
 
 if TYPE_CHECKING:
     from recsys_spark.spark.workspace import Workspace
@@ -28,7 +29,7 @@ _LEAST_ROWS_PER_TASK, _MOST_ROWS_PER_TASK = 2_000, 25_000
 
 @dataclass(frozen=True)
 class Search:
-    arrays: MappedArrays
+    arrays: SharedArrays
     cosine: bool
     p: float
     keep: int
@@ -37,12 +38,12 @@ class Search:
     def prepare(vectors: Any, candidates: np.ndarray, cosine: bool, p: float, keep: int) -> "Search":
         """`vectors` is a dense array, or a sparse matrix with no negative value. `candidates` marks rows."""
         if sp.issparse(vectors):
-            return Search(MappedArrays().add(**_index(vectors, candidates, cosine, p)._asdict()), cosine, p, keep)
+            return Search(SharedArrays.of(None, **_index(vectors, candidates, cosine, p)._asdict()), cosine, p, keep)
         vectors = vectors.astype(np.float64)
         if cosine:
             vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-300)
-        dense = MappedArrays().add(
-            vectors=vectors, squares=(vectors**2).sum(axis=1), candidates=np.flatnonzero(candidates)
+        dense = SharedArrays.of(
+            None, vectors=vectors, squares=(vectors**2).sum(axis=1), candidates=np.flatnonzero(candidates)
         )
         return Search(dense, cosine, p, keep)
 
@@ -57,16 +58,15 @@ class Search:
             else:
                 sparse_nearest(chunk, Sparse(**arrays), _DEFERRED_SHARE, self.cosine, self.p, heaps)
             items = np.repeat(chunk.astype(np.int32), np.count_nonzero(heaps, axis=1))
-            yield pa.record_batch([items, *unpack_keys(heaps[heaps > 0]), np.zeros_like(items)], schema=WEIGHTS)
+            yield pa.record_batch([items, *items_and_scores(heaps[heaps > 0]), np.zeros_like(items)], schema=WEIGHTS)
 
     def write(self, workspace: "Workspace", owners: np.ndarray, path: str) -> None:
         """Write a weights table for the rows that `owners` marks."""
         from recsys_spark.spark.tasks import run_tasks
 
-        rows, shipped = np.flatnonzero(owners), replace(self, arrays=workspace.ship(self.arrays))
+        rows, shipped = np.flatnonzero(owners), replace(self, arrays=SharedArrays.of(workspace, **self.arrays.open()))
         tasks = max(min(4 * workspace.cores, len(rows) // _LEAST_ROWS_PER_TASK), len(rows) // _MOST_ROWS_PER_TASK, 1)
         run_tasks(workspace, np.array_split(rows, tasks), shipped.weights, WEIGHTS, path)
-        workspace.release(shipped.arrays)
 
     def _search_dense(
         self, rows: np.ndarray, heaps: np.ndarray, vectors: np.ndarray, squares: np.ndarray, candidates: np.ndarray

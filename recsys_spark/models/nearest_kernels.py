@@ -3,13 +3,14 @@
 They compare by closeness: the cosine, or −distance^p. Either is a sum of overlaps over the coordinates that two vectors
 share, less the vectors' sizes. Bounds on it only rule pairs out; a kept distance is measured from the differences.
 
-A row's best are kept in a heap of `rank_key`s, with the worst on top.
+A row's best are kept in a heap of ranked entries, with the worst on top.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from recsys_spark.engine.block.ranking import push, ranked, score_of
 from recsys_spark.spark.jit import inlined, kernel
 
 LAST_INDEX = 2**31 - 1
@@ -87,7 +88,7 @@ def sparse_nearest(rows: np.ndarray, space: Sparse, share: float, cosine: bool, 
             if closeness < bar:
                 continue
             weight = closeness if cosine else _nearness(gaps, _sparse_gaps(starts, words, values, j, i, gaps), p)
-            _push(heap, rank_key(weight, i))
+            push(heap, ranked(weight, i, 0))
             bar = _bar(heap[0], cosine, p)
         for step in range(met):
             sums[touched[step]] = 0
@@ -139,31 +140,20 @@ def dense_nearest(
                 for place in range(len(gaps)):
                     gaps[place] = abs(vectors[j, place] - vectors[i, place])
                 weight = _nearness(gaps, len(gaps), p)
-            key = rank_key(weight, i)
+            key = ranked(weight, i, 0)
             if key > heap[0]:
-                _push(heap, key)
+                push(heap, key)
                 bar = _bar(heap[0], cosine, p)
-
-
-@inlined
-def rank_key(weight: float, index: int) -> np.int64:
-    """Larger for a larger positive weight in float32, and then for a smaller index."""
-    return np.int64(np.float32(weight).view(np.int32)) << 32 | (LAST_INDEX - np.int64(index))
-
-
-def unpack_keys(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The indices and weights in an array of `rank_key`s."""
-    return (LAST_INDEX - (keys & LAST_INDEX)).astype(np.int32), (keys >> 32).astype(np.int32).view(np.float32)
 
 
 @kernel
 def ranked_rows(rows: np.ndarray, offsets: np.ndarray, indices: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The `rank_key`s of some rows of a sparse matrix, side by side, each row best first."""
+    """The ranked entries of some rows of a sparse matrix, side by side, each row best first."""
     keys, end = np.empty((offsets[rows + 1] - offsets[rows]).sum(), np.int64), 0
     for row in rows:
         begin = end
         for entry in range(offsets[row], offsets[row + 1]):
-            keys[end] = -rank_key(weights[entry], indices[entry])
+            keys[end] = -ranked(weights[entry], indices[entry], 0)
             end += 1
         keys[begin:end].sort()
     return -keys
@@ -191,23 +181,10 @@ def _root(size: float, p: float) -> float:
 @inlined
 def _bar(worst: int, cosine: bool, p: float) -> float:
     """The closeness below which nothing can enter a heap that has `worst` on top."""
-    weight = float(np.int32(worst >> 32).view(np.float32)) * _ROUNDING
+    weight = float(score_of(worst)) * _ROUNDING
     if cosine:
         return max(weight, _LEAST_COSINE)
     return -((1 / weight - 1) ** p) if worst else -np.inf
-
-
-@inlined
-def _push(heap: np.ndarray, key: int) -> None:
-    if key > heap[0]:
-        place, child = 0, 1
-        while child < len(heap):
-            child += child + 1 < len(heap) and heap[child + 1] < heap[child]
-            if heap[child] >= key:
-                break
-            heap[place] = heap[child]
-            place, child = child, 2 * child + 1
-        heap[place] = key
 
 
 @kernel

@@ -20,7 +20,6 @@ from recsys_spark.engine.counts import ItemCounts, PairFormula, Ratio
 from recsys_spark.engine.shape import Background
 from recsys_spark.models.base import Damping, Model, pair_count
 from recsys_spark.models.search_space import Axis, Times, axis, multiples
-from recsys_spark.storage.files import file_system
 
 if TYPE_CHECKING:
     from recsys_spark.models.training import Training
@@ -64,7 +63,7 @@ class SparseEase(Model):
         return 10 * float(counts.q @ counts.n) ** (0.5 - self.l2_exponent) if self.l2 == "auto" else self.l2
 
     def fit(self, training: Training, folder: str) -> Background:
-        from recsys_spark.models.local_ridge import Regressions
+        from recsys_spark.models.local_ridge import write_weights
 
         counter, workspace = training.counter, training.workspace
         counts = counter.item_counts(self.history_damping)
@@ -72,10 +71,7 @@ class SparseEase(Model):
         nearest, among_head = workspace.temp_table(), workspace.temp_table()
         counter.write_pairs(counts, PairFormula(pair_count, {}, Ratio(scale), self.row_width), nearest)
         counter.write_pairs(counts, PairFormula(pair_count, {}, Ratio(scale), None, first_items=head), among_head)
-        regressions = Regressions.prepare(workspace, nearest, among_head, head, scale, self.neighbours)
-        for path in (nearest, among_head):
-            file_system(path).delete(path)
-
         diagonal = counts.n + self.strength(counts) * counts.n**self.l2_exponent
-        regressions.solve(diagonal, np.maximum(counts.users, 1.0) ** self.rarity_exponent, f"{folder}/weights")
+        terms = {"scale": scale, "diagonal": diagonal, "rarity": np.maximum(counts.users, 1.0) ** self.rarity_exponent}
+        write_weights(workspace, nearest, among_head, head, self.neighbours, f"{folder}/weights", **terms)
         return self.popularity(counts)

@@ -13,6 +13,7 @@ from pyspark.sql import functions as F
 from recsys_spark.engine.shape import indices_of, list_starts
 from recsys_spark.errors import InputError
 from recsys_spark.rules.catalogue import Catalogue
+from recsys_spark.spark.frames import read_frame, write_frame
 from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 
@@ -54,12 +55,12 @@ def _count_words(workspace: Workspace, catalogue: Catalogue, ids: pa.Array) -> D
     tokenizer = RegexTokenizer(inputCol="text", outputCol="words", pattern=r"(?U)\w+", gaps=False)
     tokenized, counted = workspace.temp_table(), workspace.temp_table()
     documents = tokenizer.transform(texts).select("item", "words")
-    if not tables.write_frame(documents, tokenized, {"words": F.sum(F.size("words"))})["words"]:
+    if not write_frame(documents, tokenized, {"words": F.sum(F.size("words"))})["words"]:
         raise InputError(f"items.text = {list(catalogue.settings.text)} holds no words. Name columns that have text.")
-    words = tables.read_frame(workspace.spark, tokenized)
+    words = read_frame(workspace.spark, tokenized)
     vectorizer = CountVectorizer(inputCol="words", outputCol="vector", vocabSize=2**31 - 1).fit(words)
     vector = F.unwrap_udt("vector")
-    tables.write_frame(
+    write_frame(
         vectorizer.transform(words).select("item", vector["indices"].alias("words"), vector["values"].alias("counts")),
         counted,
     )

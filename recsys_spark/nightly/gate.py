@@ -1,6 +1,10 @@
 """The checks that a run must pass before it can be published."""
 
-from concurrent.futures import ThreadPoolExecutor
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -10,10 +14,15 @@ from recsys_spark.engine.shape import FALLBACK, indices_of
 from recsys_spark.errors import InputError, RecsysError, RefusedError
 from recsys_spark.nightly.job import Job, timed
 from recsys_spark.nightly.signs import signs
+from recsys_spark.spark import passes
 from recsys_spark.storage import tables
 from recsys_spark.verification.counts import Difference
-from recsys_spark.verification.run import check_intact, recompute
+from recsys_spark.verification.run import check_intact, recompute, workspace_for_checking
 from recsys_spark.warehouse.records import ListFacts, Run, State
+
+if TYPE_CHECKING:
+    from recsys_spark.spark.workspace import Workspace
+
 
 _ITEMS_RECOMPUTED = 16
 _ROWS_COMPARED = 20_000
@@ -24,14 +33,13 @@ def check(job: Job, run_id: str, force: bool) -> None:
     run, published = job.resume(run_id, "gate"), began.find(began.published)
     if not run.lists:
         raise InputError(f"Run {run_id} has no lists yet. Run `recommend` first.")
-    with timed(run.seconds, "check"):
+    checking = nullcontext(job.workspace) if job.has_workspace else workspace_for_checking(warehouse, run)
+    with checking as workspace, timed(run.seconds, "check"):
         run.forced, run.can_be_forced, lists = force, False, warehouse.table(run.lists, "recommendations")
         try:
-            check_intact(warehouse, run)
-            with ThreadPoolExecutor(1) as pool:
-                facts = pool.submit(measure_lists, lists)
-                recompute(warehouse, run, job.settings.gate.verify_users, 0, _ITEMS_RECOMPUTED)
-            run.facts = facts.result()
+            check_intact(workspace, warehouse, run)
+            recompute(workspace, warehouse, run, job.settings.gate.verify_users, 0, _ITEMS_RECOMPUTED)
+            run.facts = measure_lists(workspace, lists)
             run.refusal = _fault(run.facts)
         except Difference as difference:
             run.refusal = f"{difference}."
@@ -44,7 +52,7 @@ def check(job: Job, run_id: str, force: bool) -> None:
             run.refusal = f"a stored table cannot be read: {error}"
         if run.facts and not run.refusal:
             if published and published.id != run.id:
-                run.facts.overlap = _overlap(lists, warehouse.table(published.lists, "recommendations"))
+                run.facts.overlap = _overlap(workspace, lists, warehouse.table(published.lists, "recommendations"))
             weigh_signs(run, began)
     run.status = "refused" if run.refusal else "checked"
     job.save(run, began)
@@ -65,27 +73,41 @@ def refusal(run: Run) -> RefusedError:
     return RefusedError(f"Run {run.id} was not published: {run.refusal}")
 
 
-def measure_lists(path: str) -> ListFacts:
-    rows = users = fallback_rows = non_finite = 0
-    items = []
-    for batch in tables.scan(path, ["rank", "item", "score", "source"], encoded=True):
-        rows += len(batch)
-        users += int(np.count_nonzero(np.asarray(batch["rank"]) == 1))
-        non_finite += int(np.count_nonzero(~np.isfinite(batch["score"].to_numpy(zero_copy_only=False))))
-        fallback_rows += int(np.count_nonzero(indices_of(batch["source"], pa.array([FALLBACK])) == 0))
-        items.append(tables.decoded(pc.unique(batch["item"])))
-        if len(items) > 16:
-            items = [pc.unique(pa.chunked_array(items))]
-    distinct = len(pc.unique(pa.chunked_array(items))) if items else 0
-    return ListFacts(rows=rows, users=users, items=distinct, fallback_rows=fallback_rows, non_finite=non_finite)
+def measure_lists(workspace: Workspace | None, path: str) -> ListFacts:
+    counts, items = passes.aggregate(workspace, tables.row_groups(path), _measure, _merge)
+    rows, users, fallback_rows, non_finite = counts.tolist()
+    return ListFacts(
+        rows=rows, users=users, items=sum(map(len, items)), fallback_rows=fallback_rows, non_finite=non_finite
+    )
 
 
-def _overlap(lists: str, published: str) -> float | None:
+def _measure(groups: Sequence[tables.RowGroup]) -> tuple[np.ndarray, list[pa.Array]]:
+    parts: list[tuple[np.ndarray, list[pa.Array]]] = [(np.zeros(4, np.int64), [])]
+    for batch in tables.scan_groups(groups, ["rank", "item", "score", "source"], encoded=True, rows=1 << 20):
+        marks = (
+            np.asarray(batch["rank"]) == 1,
+            indices_of(batch["source"], pa.array([FALLBACK])) == 0,
+            ~np.isfinite(batch["score"].to_numpy(zero_copy_only=False)),
+        )
+        parts.append(
+            (np.array([len(batch), *map(np.count_nonzero, marks)]), [tables.decoded(pc.unique(batch["item"]))])
+        )
+    return _merge(parts)
+
+
+def _merge(parts: list[tuple[np.ndarray, list[pa.Array]]]) -> tuple[np.ndarray, list[pa.Array]]:
+    """The counts are summed, and the distinct items are in a list of at most one array."""
+    items = [array for _, arrays in parts for array in arrays]
+    return passes.summed([counts for counts, _ in parts]), [pc.unique(pa.chunked_array(items))] if items else []
+
+
+def _overlap(workspace: Workspace | None, lists: str, published: str) -> float | None:
     """The share of some users' items that they already had in their lists. Users lie in no order that bears on it."""
     try:
-        new = next(tables.scan(lists, ["user", "item"])).slice(0, _ROWS_COMPARED)
+        first = tables.row_groups_of(tables.part_files(lists)[:1]) or tables.row_groups(lists)
+        new = next(tables.scan_groups(first, ["user", "item"], rows=_ROWS_COMPARED))
         users = pc.unique(new["user"]).cast(tables.read_schema(published).field("user").type)
-        old = tables.rows_with(published, "user", users).select(["user", "item"]).cast(new.schema)
+        old = passes.rows_with(workspace, published, "user", users, ["user", "item"]).cast(new.schema)
     except (pa.ArrowInvalid, RecsysError, OSError):
         # The ids have changed their type, or the published lists are damaged. Neither speaks against the new ones.
         return None

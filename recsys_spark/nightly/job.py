@@ -42,8 +42,12 @@ class Job:
         migrate(current_session(), self.warehouse)
         return Workspace(current_session(), self.settings.engine, self.warehouse.at(new_name("temp")))
 
+    @property
+    def has_workspace(self) -> bool:
+        return "workspace" in self.__dict__
+
     def close(self) -> None:
-        if "workspace" in self.__dict__:
+        if self.has_workspace:
             self.workspace.close()
 
     def catalogue(self, histories: str) -> Catalogue | None:

@@ -10,7 +10,7 @@ from recsys_spark.nightly.signs import is_backfill
 from recsys_spark.spark.session import current_session, request_delta
 from recsys_spark.storage.files import locate
 from recsys_spark.verification.counts import Difference
-from recsys_spark.verification.run import check_intact
+from recsys_spark.verification.run import check_intact, workspace_for_checking
 from recsys_spark.warehouse.records import Run, State
 from recsys_spark.warehouse.settings import PublishSettings
 from recsys_spark.warehouse.store import Warehouse
@@ -61,7 +61,8 @@ def rollback(warehouse: Warehouse, run_id: str | None) -> Run:
             f"Run {wanted.id} is {wanted.status}. Only a run that was published, or a backfill, can be restored."
         )
     try:
-        check_intact(warehouse, wanted)
+        with workspace_for_checking(warehouse, wanted) as workspace:
+            check_intact(workspace, warehouse, wanted)
     except Difference as difference:
         raise refusal(wanted.model_copy(update={"refusal": f"{difference}."})) from None
     refuse_foreign_tables(warehouse, warehouse.state().delta)

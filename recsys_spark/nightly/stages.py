@@ -13,6 +13,7 @@ from recsys_spark.outputs.recommending import Recommending
 from recsys_spark.rules.candidates import write_selection
 from recsys_spark.settings import differing
 from recsys_spark.spark.tasks import workers_starting
+from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 from recsys_spark.warehouse import ingest as ingesting
 from recsys_spark.warehouse.batches import Rows
@@ -28,7 +29,7 @@ def ingest(job: Job, run_id: str, path: str, listing: Listing, as_of: datetime |
     """Store what is new in `listing`, and start a run with the histories up to `as_of`."""
     warehouse, settings, workspace = job.warehouse, job.settings, job.workspace
     started, seconds = datetime.now(timezone.utc), dict[str, float]()
-    with warehouse.new_folder("histories") as folder:
+    with warehouse.new_folder("histories") as folder, workspace.temporaries():
         with timed(seconds, "ingest"):
             with workers_starting(workspace, load_kernels):
                 ingested = ingesting.ingest(workspace, warehouse, listing, settings)
@@ -48,7 +49,7 @@ def ingest(job: Job, run_id: str, path: str, listing: Listing, as_of: datetime |
             if not {batch.path for batch in state.batches} <= warehouse.state().paths():
                 raise RecsysError("Another process replaced stored rows while they were being read. Run this again.")
             facts.require_interest()
-            sealed = warehouse.seal(folder)
+            sealed = warehouse.seal(folder, workspace)
         files = sorted(ingested.files, key=lambda note: note.outcome.endswith(MARKER))
         unnamed = [f"further files that were changed or passed over: {len(files) - _MOST_FILES_NAMED:,}"]
         run = Run(
@@ -68,11 +69,24 @@ def ingest(job: Job, run_id: str, path: str, listing: Listing, as_of: datetime |
             tonight=latest_night(ledger, profile, as_of),
             users=facts.users,
             interactions=facts.interactions,
-            notes={"ingest": [*ingested.notes, *unnamed * (len(files) > _MOST_FILES_NAMED), *facts.notes]},
+            notes={
+                "ingest": [
+                    *_who_moves_the_bytes(workspace),
+                    *ingested.notes,
+                    *unnamed * (len(files) > _MOST_FILES_NAMED),
+                    *facts.notes,
+                ]
+            },
             seconds=seconds,
             histories=sealed,
         )
         job.save(run, state)
+
+
+def _who_moves_the_bytes(workspace: Workspace) -> list[str]:
+    if workspace.shares_disk or workspace.plan == "join":
+        return []
+    return [f"the warehouse is read and written by {'the JVM, for the tasks' if workspace.is_relayed else 'the tasks'}"]
 
 
 def train(job: Job, run_id: str, reuse_model: bool) -> None:
@@ -93,12 +107,12 @@ def train(job: Job, run_id: str, reuse_model: bool) -> None:
 
     histories = warehouse.table(run.histories, "histories")
     training = Training(workspace, histories, lambda: job.log(began, run), job.catalogue(histories))
-    with warehouse.new_folder("models") as folder:
+    with warehouse.new_folder("models") as folder, workspace.temporaries():
         with timed(run.seconds, "index"):
             training.counter.item_counts()
         with timed(run.seconds, "fit"):
             fitted = Fitted.fit(job.settings.model, training, warehouse.at(folder))
-        run.model, run.trained_on = warehouse.seal(folder), run.histories
+        run.model, run.trained_on = warehouse.seal(folder, workspace), run.histories
         if not training.counter.users_by_length[2:].any() and not job.settings.model.needs_text:
             run.notes["train"].append("no user has two items, so there are no pairs and the lists hold popular items")
         elif not tables.count_rows(fitted.weights) and job.settings.model.name not in ("popular", "user-knn"):
@@ -116,7 +130,7 @@ def recommend(job: Job, run_id: str) -> None:
     recommending = Recommending(
         workspace, job.settings, fitted, job.catalogue(histories), lambda: job.log(began, run), histories
     )
-    with warehouse.new_folder("runs") as folder:
+    with warehouse.new_folder("runs") as folder, workspace.temporaries():
         with timed(run.seconds, "score"):
             write_selection(recommending.selection, warehouse.at(folder))
             fallback = recommending.write_fallback(histories, warehouse.at(folder))
@@ -131,7 +145,7 @@ def recommend(job: Job, run_id: str) -> None:
             recommending.write_extras(requests, fallback, warehouse.at(folder))
             if recommending.catalogue and (titles := recommending.catalogue.titles()):
                 tables.write_arrow(titles, warehouse.at(folder, "titles"))
-        run.status, run.lists, run.facts = "recommended", warehouse.seal(folder), None
+        run.status, run.lists, run.facts = "recommended", warehouse.seal(folder, workspace), None
         run.eligible_items = int(recommending.selection.eligible.sum())
         run.rule_sizes = {
             key: RuleSize(listed=listed, matched=matched) for key, (listed, matched) in recommending.rule_sizes.items()

@@ -22,6 +22,7 @@ from recsys_spark.rules.fallback import newcomer_histories, write_fallback
 from recsys_spark.rules.requests import build_requests
 from recsys_spark.rules.selection import category_numbers, select_items
 from recsys_spark.settings import Settings
+from recsys_spark.spark.frames import read_frame, write_frame
 from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 from recsys_spark.storage.files import file_system
@@ -62,7 +63,9 @@ class Recommending:
 
     def write_fallback(self, histories: str, folder: str) -> Scores:
         users = np.asarray(self.fitted.items["users"])
-        return write_fallback(histories, self.fitted.ids, users, self.settings.similar.min_users, folder)
+        return write_fallback(
+            self.workspace, histories, self.fitted.ids, users, self.settings.similar.min_users, folder
+        )
 
     def write_requests(self, histories: str, path: str, screen: Callable[[DataFrame], DataFrame] | None = None) -> str:
         """The table to score: `path`, or `histories` itself if no setting changes it. `screen` can drop users."""
@@ -72,7 +75,7 @@ class Recommending:
         segments = self.settings.input.names("segment") or ()
         requests, sizes = build_requests(self.workspace, histories, self.fitted.ids, users, exclusions, segments)
         self.rule_sizes |= sizes
-        tables.write_frame(screen(requests) if screen else requests, path)
+        write_frame(screen(requests) if screen else requests, path)
         return path
 
     def write_lists(self, requests: str, fallback: Scores, path: str) -> None:
@@ -111,9 +114,9 @@ class Recommending:
             scores = replace(scores, weights=apart)
         elif isinstance(self.fitted.model, Hybrid):
             # Format 1 kept only the blend.
-            shared = tables.read_frame(self.workspace.spark, scores.weights).where("users > 0")
+            shared = read_frame(self.workspace.spark, scores.weights).where("users > 0")
             scores = replace(scores, weights=self.workspace.temp_table())
-            tables.write_frame(shared, scores.weights)
+            write_frame(shared, scores.weights)
         self._write_neighbours(scores, path)
 
     def write_alternatives(self, path: str) -> None:

@@ -10,6 +10,7 @@ from recsys_spark.errors import InputError
 from recsys_spark.models.fitted import Fitted
 from recsys_spark.reading.show import find_history, titles_of, typed_ids
 from recsys_spark.rules.fallback import read_fallback
+from recsys_spark.spark import passes
 from recsys_spark.storage import tables
 from recsys_spark.warehouse.records import Run
 from recsys_spark.warehouse.store import Warehouse
@@ -24,7 +25,7 @@ def explain(warehouse: Warehouse, run: Run, user: str, item: str | None = None) 
         raise InputError(f"{fitted.model.name} scores by users, not items. Export the table similar_users instead.")
     history = find_history(warehouse, run, user)
     wanted = pa.array([history["user"]], tables.read_schema(path).field("user").type)
-    listed = {row["item"]: row for row in tables.rows_with(path, "user", wanted).sort_by("rank").to_pylist()}
+    listed = {row["item"]: row for row in passes.rows_with(None, path, "user", wanted).sort_by("rank").to_pylist()}
     items = list(listed) if item is None else [_known_item(fitted, item)]
 
     keys = indices_of(pa.array(history["items"]), fitted.ids)
@@ -60,10 +61,10 @@ def _known_item(fitted: Fitted, text: str) -> Any:
 def _take_apart(
     scores: Scores, role: str, keys: np.ndarray, x: np.ndarray, candidates: np.ndarray
 ) -> list[dict[str, Any]]:
-    rows = tables.rows_with(scores.weights, "candidate", pa.array(candidates, pa.int32()))
+    rows = passes.rows_with(None, scores.weights, "item", pa.array(keys, pa.int32()))
     strengths = dict(zip(keys.tolist(), x.tolist(), strict=True))
     causes: dict[int, list[dict[str, Any]]] = {candidate: [] for candidate in candidates.tolist()}
-    for row in rows.filter(np.isin(np.asarray(rows["item"]), keys)).sort_by("item").to_pylist():
+    for row in rows.filter(np.isin(np.asarray(rows["candidate"]), candidates)).sort_by("item").to_pylist():
         causes[row["candidate"]].append(
             {
                 role: scores.keys[row["item"]].as_py(),

@@ -48,9 +48,9 @@ def _sorted_parts(table: str) -> Iterator[pa.Table]:
 
 
 def _hashes(ids: pa.Array) -> np.ndarray:
-    from pandas.util import hash_array
+    from recsys_spark.histories.kernels import hashes
 
-    return hash_array(ids.to_numpy(zero_copy_only=False))
+    return hashes(ids)
 
 
 def _one_row_each(rows: pa.Table, width: int | None) -> pa.Table:

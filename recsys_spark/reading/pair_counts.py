@@ -8,6 +8,7 @@ from recsys_spark.engine import plans
 from recsys_spark.engine.counts import PairFormula, Ratio
 from recsys_spark.engine.join.columns import lookup
 from recsys_spark.models.base import pair_count
+from recsys_spark.spark.frames import read_frame, write_frame
 from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 
@@ -19,11 +20,11 @@ def write_counts(workspace: Workspace, histories: str, damping: float, folder: s
     counter.write_pairs(counts, PairFormula(pair_count, {}, Ratio(counts.floored_n), None), indexed)
     indices = np.arange(len(counts.ids), dtype=np.int32)
     named = (
-        tables.read_frame(workspace.spark, indexed)
+        read_frame(workspace.spark, indexed)
         .join(lookup(workspace, item=indices, id=counts.ids), "item", "inner")
         .join(lookup(workspace, candidate=indices, other=counts.ids), "candidate", "inner")
     )
-    tables.write_frame(
+    write_frame(
         named.select(F.col("id").alias("item"), "other", "users", F.col("weight").alias("c")), f"{folder}/pairs"
     )
     tables.write_arrow(

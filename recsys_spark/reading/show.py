@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from recsys_spark.errors import InputError
 from recsys_spark.inputs.ids import spellings
+from recsys_spark.spark import passes
 from recsys_spark.storage import tables
 from recsys_spark.verification.run import requests_of
 from recsys_spark.warehouse.records import Run
@@ -24,7 +25,7 @@ def find_history(warehouse: Warehouse, run: Run, user: str) -> dict[str, Any]:
     """The user's row of the histories that were scored."""
     requests = requests_of(warehouse, run)
     wanted = typed_ids(user, tables.read_schema(requests).field("user").type)
-    found = {row["user"]: row for row in tables.rows_with(requests, "user", wanted).to_pylist()}
+    found = {row["user"]: row for row in passes.rows_with(None, requests, "user", wanted).to_pylist()}
     for option in wanted.to_pylist():
         if option in found:
             return found[option]
@@ -35,14 +36,14 @@ def titles_of(warehouse: Warehouse, run: Run, items: list[Any]) -> dict[Any, str
     if not run.lists or "titles" not in run.lists.checksums:
         return {}
     path = warehouse.table(run.lists, "titles")
-    found = tables.rows_with(path, "item", pa.array(items).cast(tables.read_schema(path).field("item").type))
+    found = passes.rows_with(None, path, "item", pa.array(items).cast(tables.read_schema(path).field("item").type))
     return dict(zip(found["item"].to_pylist(), found["title"].to_pylist(), strict=True))
 
 
 def show_user(warehouse: Warehouse, run: Run, user: str) -> dict[str, Any]:
     history, path = find_history(warehouse, run, user), warehouse.table(run.lists, "recommendations")
     wanted = pa.array([history["user"]], tables.read_schema(path).field("user").type)
-    listed = tables.rows_with(path, "user", wanted).sort_by("rank").drop_columns("user").to_pylist()
+    listed = passes.rows_with(None, path, "user", wanted).sort_by("rank").drop_columns("user").to_pylist()
     titles = titles_of(warehouse, run, [*history["items"], *(row["item"] for row in listed)])
     return {
         "user": history["user"],

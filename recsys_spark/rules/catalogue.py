@@ -11,8 +11,8 @@ from recsys_spark.errors import InputError
 from recsys_spark.inputs.side_tables import find_column, match_ids, read_side_table
 from recsys_spark.inputs.table import column_named
 from recsys_spark.rules.settings import ItemsSettings
+from recsys_spark.spark.frames import read_frame
 from recsys_spark.spark.workspace import Workspace
-from recsys_spark.storage import tables
 
 _TITLE_NAMES = ("title", "name", "productname", "itemname", "producttitle", "booktitle", "description")
 
@@ -34,7 +34,7 @@ class Catalogue:
     def if_set(workspace: Workspace, settings: ItemsSettings, histories: str) -> "Catalogue | None":
         if not settings.path:
             return None
-        return Catalogue(workspace, settings, tables.read_frame(workspace.spark, histories).select(F.explode("items")))
+        return Catalogue(workspace, settings, read_frame(workspace.spark, histories).select(F.explode("items")))
 
     @cached_property
     def ids(self) -> pa.Array:

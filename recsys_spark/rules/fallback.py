@@ -4,42 +4,43 @@ An item's background is below 1 and orders it by recent users, then by all users
 recent users for its most popular items.
 """
 
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys_spark.engine.shape import WEIGHTS, Background, Scores, indices_of, list_starts
+from recsys_spark.spark import passes
 from recsys_spark.storage import tables
+from recsys_spark.storage.files import spark_pattern
+from recsys_spark.storage.tables import RowGroup
 
+if TYPE_CHECKING:
+    from recsys_spark.spark.workspace import Workspace
+
+# The recent users of each item, and a table of them by `segment` and `item`.
+RecentUsers = tuple[np.ndarray, pa.Table]
 _ITEMS_PER_SEGMENT = 1000
 
 
-def write_fallback(histories: str, ids: pa.Array, users: np.ndarray, min_users: int, folder: str) -> Scores:
+def write_fallback(
+    workspace: Workspace, histories: str, ids: pa.Array, users: np.ndarray, min_users: int, folder: str
+) -> Scores:
     """Write the tables `popularity`, `segments` and `segment_weights`. `users` counts all of each item's users."""
-    recent = np.zeros(len(ids), np.int64)
-    by_segment = [
-        pa.table({"segment": pa.array([], pa.string()), "item": np.zeros(0, np.int32), "users": np.zeros(0, np.int64)})
-    ]
-    for batch in tables.scan(histories, ["recent", "segment"], encoded=True):
-        items = indices_of(batch["recent"].flatten(), ids)
-        recent += np.bincount(items[items >= 0], minlength=len(ids))
-        if batch["segment"].null_count < len(batch):
-            owners = np.repeat(np.arange(len(batch)), np.diff(list_starts(batch["recent"])))
-            held = pa.table(
-                {
-                    "segment": tables.decoded(batch["segment"]).take(owners),
-                    "item": items,
-                    "users": np.ones(len(items), np.int64),
-                }
-            )
-            by_segment = [_summed([*by_segment, held.filter(items >= 0).drop_null()])]
-
+    if workspace.plan == "join":
+        recent, by_segment = _count_in_jvm(workspace, histories, ids)
+    else:
+        recent, by_segment = passes.aggregate(workspace, tables.row_groups(histories), _count, _merge, ids=ids)
     standing = (recent + users / (users.max(initial=0) + 1)) / (recent.max(initial=0) + 1)
     tables.write_arrow(
         pa.table({"recent_users": recent, "standing": standing.astype(np.float32)}), f"{folder}/popularity"
     )
 
-    shared = by_segment[0].filter(pc.field("users") >= min_users)
+    shared = by_segment.filter(pc.field("users") >= min_users)
     shared = shared.sort_by([("segment", "ascending"), ("users", "descending"), ("item", "ascending")])
     segments = pc.unique(shared["segment"])
     rows = indices_of(shared["segment"], segments)
@@ -64,6 +65,31 @@ def newcomer_histories(fallback: Scores, item_type: pa.DataType) -> pa.Table:
     return pa.table({"user": np.arange(len(segments)), **lists, "segment": segments})
 
 
+def _count(groups: Sequence[RowGroup], ids: pa.Array) -> RecentUsers:
+    recent = np.zeros(len(ids) + 1, np.int64)  # The last is for unknown items.
+    by_segment = pa.schema({"segment": pa.string(), "item": pa.int32(), "users": pa.int64()}).empty_table()
+    for batch in tables.scan_groups(groups, ["recent", "segment"], encoded=True):
+        items = indices_of(batch["recent"].flatten(), ids)
+        np.add.at(recent, items, 1)
+        if batch["segment"].null_count < len(batch):
+            owners = np.repeat(np.arange(len(batch)), np.diff(list_starts(batch["recent"])))
+            held = [tables.decoded(batch["segment"]).take(owners), items, np.ones(len(items), np.int64)]
+            by_segment = _summed([by_segment, pa.table(held, by_segment.column_names).filter(items >= 0).drop_null()])
+    return recent[:-1], by_segment
+
+
+def _count_in_jvm(workspace: Workspace, histories: str, ids: pa.Array) -> RecentUsers:
+    held = workspace.spark.read.parquet(spark_pattern(histories)).selectExpr("segment", "explode(recent) AS id")
+    found = held.groupBy("segment", "id").count().toArrow()
+    items = indices_of(found["id"], ids)
+    known = pa.table({"segment": found["segment"], "item": items, "users": found["count"]}).filter(items >= 0)
+    return np.bincount(known["item"], known["users"], len(ids)).astype(np.int64), known.drop_null()
+
+
+def _merge(parts: list[RecentUsers]) -> RecentUsers:
+    return passes.summed([recent for recent, _ in parts]), _summed([by_segment for _, by_segment in parts])
+
+
 def _summed(parts: list[pa.Table]) -> pa.Table:
-    totals = pa.concat_tables(parts).group_by(["segment", "item"]).aggregate([("users", "sum")])
+    totals = pa.concat_tables(parts).group_by(["segment", "item"], use_threads=False).aggregate([("users", "sum")])
     return totals.select(["segment", "item", "users_sum"]).rename_columns(["segment", "item", "users"])

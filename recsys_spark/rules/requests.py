@@ -11,8 +11,8 @@ from recsys_spark.errors import InputError
 from recsys_spark.inputs.settings import TextFormat
 from recsys_spark.inputs.side_tables import find_column, match_ids, read_side_table
 from recsys_spark.inputs.table import column_named
+from recsys_spark.spark.frames import read_frame
 from recsys_spark.spark.workspace import Workspace
-from recsys_spark.storage import tables
 
 
 def build_requests(
@@ -27,7 +27,7 @@ def build_requests(
 
     `segments` names the column that a list of users may have.
     """
-    known = requests = tables.read_frame(workspace.spark, histories)
+    known = requests = read_frame(workspace.spark, histories)
     if users:
         requests = with_histories(_wanted_users(workspace, known, users, segments), known).select(*known.columns)
     if not exclusions:

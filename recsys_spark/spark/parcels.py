@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from recsys_spark.spark.tasks import Batches, Scan, collect
+from recsys_spark.spark.tasks import Batches, Scan, collect, launch, task_number
 from recsys_spark.spark.workspace import Workspace
 
 # Rows, and the bucket of each.
@@ -27,7 +27,7 @@ _MOST_ROWS_PER_ROUND = 1 << 21
 
 @contextmanager
 def shuffled(workspace: Workspace, scan: Scan, deal: Callable[[Batches], Dealt], buckets: int) -> Iterator[Scan]:
-    """A task for each bucket, which gets all the rows that `deal` put in it."""
+    """A task for each bucket, in order, which gets all the rows that `deal` put in it."""
     read = scan.read
 
     def rounds(batches: Batches) -> Iterator[Round]:
@@ -35,10 +35,12 @@ def shuffled(workspace: Workspace, scan: Scan, deal: Callable[[Batches], Dealt],
 
     if not workspace.shares_disk:
         keys = partition_keys(buckets)
-        cells = scan.frame.mapInArrow(
-            lambda batches: (_as_cells(parcels, keys) for parcels in rounds(read(batches))), "key int, parcel binary"
-        )
-        yield Scan(cells.repartition(buckets, "key"), _from_cells)
+
+        def send(batches: Batches) -> Batches:
+            return (_as_cells(parcels, keys) for parcels in rounds(read(batches)))
+
+        cells = launch(workspace, scan.frame, send, "key int, parcel binary")
+        yield Scan(cells.repartition(buckets, "key"), partial(_from_cells, keys), buckets, properties=scan.properties)
         return
     folder = Path(workspace.temp_table())
     folder.mkdir(parents=True)
@@ -52,7 +54,7 @@ def shuffled(workspace: Workspace, scan: Scan, deal: Callable[[Batches], Dealt],
 def partition_keys(partitions: int) -> np.ndarray:
     """For each partition, an integer that Spark sends there. Hashing bucket numbers would put two in one task.
 
-    This is the 32-bit Murmur3 with seed 42 of Spark's `hash`. Were that to change, tasks would be uneven, and right.
+    This is the 32-bit Murmur3 with seed 42 of Spark's `hash`. Spark's own bucketed tables depend on it too.
     """
 
     def rotated(bits: np.ndarray, by: int) -> np.ndarray:
@@ -114,7 +116,9 @@ def _as_cells(parcels: Round, keys: np.ndarray) -> pa.RecordBatch:
     return pa.record_batch({"key": keys[filled], "parcel": pa.Array.from_buffers(pa.binary(), len(filled), buffers)})
 
 
-def _from_cells(batches: Batches) -> Batches:
+def _from_cells(keys: np.ndarray, batches: Batches) -> Batches:
     for batch in batches:
+        if (np.asarray(batch["key"]) != keys[task_number()]).any():
+            raise RuntimeError("Spark sent a parcel to the task of another bucket.")
         for parcel in batch["parcel"]:
             yield from pa.ipc.open_stream(parcel.as_buffer())

@@ -115,6 +115,17 @@ def sql_properties(spark: SparkSession, properties: Mapping[str, str]) -> Iterat
                 spark.conf.set(key, earlier)
 
 
+def runs_locally(spark: SparkSession) -> bool:
+    """Whether tasks run on the driver's machine, and so see its disk."""
+    master = str(spark.conf.get("spark.master", ""))
+    return master == "local" or master.startswith("local[")
+
+
+def core_count(spark: SparkSession) -> int:
+    """Spark Connect does not say, and then jobs are sized by their data alone."""
+    return spark.sparkContext.defaultParallelism if hasattr(spark, "_sc") else 1
+
+
 def machine_memory() -> int:
     """Bytes of memory, within the container's limit if there is one."""
     limit = Path("/sys/fs/cgroup/memory.max")

@@ -11,6 +11,9 @@ class EngineSettings(Section):
     plan: Literal["block", "join"] = Field(
         "block", description="`block` runs numba kernels on the executors; `join` needs only the JVM there."
     )
+    transport: Literal["auto", "jvm"] = Field(
+        "auto", description="`auto` lets tasks read and write S3 and HDFS themselves if they can; `jvm` never does."
+    )
     memory_mb: float | None = Field(
         None,
         gt=0,

@@ -1,45 +1,49 @@
 """Running Arrow functions as Spark tasks, and storing what they yield. A laptop and a cluster run the same ones.
 
-There is one fork: who moves the bytes. Tasks read and write the files of a disk or a mount themselves,
-which spares the JVM turning columns into rows and back. For Hadoop's file systems the JVM relays them.
-
 A task writes under a new name, and returns it. Only returned files become part of a table, so a task may be tried
 again, or twice at once.
 """
 
+from __future__ import annotations
+
 import pickle
-import shutil
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import pairwise
-from pathlib import Path
-from typing import Any, TypeVar
+from itertools import groupby
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from pyspark import TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from recsys_spark.spark.workspace import Workspace
-from recsys_spark.storage import tables
-from recsys_spark.storage.files import is_local
+from recsys_spark.errors import RecsysError
+from recsys_spark.spark import host_cache, transport
+from recsys_spark.spark.frames import read_frame, write_frame
+from recsys_spark.spark.session import sql_properties
+from recsys_spark.spark.sizing import shares
+from recsys_spark.storage import buckets, stores, tables
+from recsys_spark.storage.files import file_system
+from recsys_spark.storage.tables import RowGroup
+
+if TYPE_CHECKING:
+    from recsys_spark.spark.workspace import Workspace
 
 Batches = Iterator[pa.RecordBatch]
 Result = TypeVar("Result")
-_ROWS_PER_BATCH = 1 << 18
 _BYTES_PER_BATCH = 64 << 20
 _ROWS_PER_TASK = 2_500_000
 _USERS_PER_TASK = 250_000
-_LEAST_ROWS_PER_TASK = 5_000
+_RESULTS_PER_MERGE = 6
 
 
 @dataclass(frozen=True)
@@ -47,80 +51,103 @@ class Scan:
     """Rows for tasks. `read` turns the batches that a task gets from `frame` into those of its share of the rows."""
 
     frame: DataFrame
-    read: Callable[[Batches], Batches]
+    read: Callable[[Batches], Iterator[Any]]
+    partitions: int = 0  # If that is known.
+    part_names: Sequence[str] = ()  # Of the file that each task writes, if not its number.
+    properties: Mapping[str, str] = field(default_factory=dict)  # For the session, while the tasks run.
 
     @staticmethod
-    def of_frame(frame: DataFrame) -> "Scan":
+    def of_frame(frame: DataFrame) -> Scan:
         return Scan(frame, _in_large_batches)
 
     @staticmethod
-    def of_tasks(workspace: Workspace, tasks: Sequence[Any], work: Callable[[Any], Iterator[Any]]) -> "Scan":
-        """What `work` yields, with a task for each of `tasks`."""
+    def of_tasks(
+        workspace: Workspace,
+        tasks: Sequence[Any],
+        work: Callable[[Any], Iterator[Any]],
+        shared_files: Sequence[str] = (),
+        files_of: Callable[[Any], Sequence[str]] = lambda _: (),
+    ) -> Scan:
+        """What `work` yields, with a task for each of `tasks`. Each may open `shared_files`, and its own."""
+        own_files = list(map(files_of, tasks))
+        frame, partitions = transport.task_frame(workspace, own_files, shared_files)
 
         def read(batches: Batches) -> Batches:
-            for number in (number for batch in batches for number in batch["id"].to_pylist()):
+            for number in transport.receive(batches):
                 yield from work(tasks[number])
 
-        return Scan(workspace.spark.range(len(tasks), numPartitions=max(len(tasks), 1)), read)
+        properties = transport.ONE_FILE_AT_A_TIME if "content" in frame.columns else {}
+        return Scan(frame, read, partitions, properties=properties)
 
     @staticmethod
-    def of_tables(
+    def of_groups(
         workspace: Workspace,
-        paths: Sequence[str],
-        columns: Sequence[str],
-        encoded: bool = False,
-        rows_per_task: int = _ROWS_PER_TASK,
-    ) -> "Scan":
-        """Tables of one schema. `encoded` is as in `tables.scan`."""
-        if not all(map(is_local, paths)):
-            return Scan.of_frame(tables.read_frame(workspace.spark, *paths).select(*columns))
-        files = [file for path in paths for file in tables.local_files(path)]
+        runs: Sequence[Sequence[RowGroup]],
+        work: Callable[[Sequence[RowGroup]], Iterator[Any]],
+        shared_files: Sequence[str] = (),
+    ) -> Scan:
+        """A task for each run of row groups."""
+        return Scan.of_tasks(workspace, runs, work, shared_files, lambda run: [group.file for group in run])
 
-        def read(share: list[tuple[Path, int]]) -> Batches:
-            for file, group in share:
-                yield from tables.scan_file(file, columns, _ROWS_PER_BATCH, encoded, [group])
+    @staticmethod
+    def of_tables(workspace: Workspace, paths: Sequence[str], columns: Sequence[str], encoded: bool = False) -> Scan:
+        """Tables of one schema. `encoded` is as in `tables.scan_groups`."""
+        groups = tables.row_groups(*paths)
+        if transport.is_too_large(groups):
+            return Scan.of_frame(read_frame(workspace.spark, *paths).select(*columns))
+        runs = shares(workspace.cores, groups, [group.rows for group in groups], _ROWS_PER_TASK)
+        return Scan.of_groups(workspace, runs, partial(tables.scan_groups, columns=columns, encoded=encoded))
 
-        return Scan.of_tasks(workspace, row_group_shares(workspace, files, rows_per_task), read)
-
-
-def row_group_shares(
-    workspace: Workspace, files: Sequence[Path], rows_per_task: int = _ROWS_PER_TASK
-) -> list[list[tuple[Path, int]]]:
-    """For each task, its row groups of these Parquet files. There is always a task."""
-    footers = {file: pq.read_metadata(file) for file in files}
-    sizes = {
-        (file, n): footer.row_group(n).num_rows
-        for file, footer in footers.items()
-        for n in range(footer.num_row_groups)
-    }
-    groups, rows = [group for group, size in sizes.items() if size], np.array([size for size in sizes.values() if size])
-    bounds = even_bounds(rows, task_count(workspace, int(rows.sum()), rows_per_task)) if groups else [0, 0]
-    return [groups[first:last] for first, last in pairwise(bounds)]
+    @staticmethod
+    def of_users(
+        workspace: Workspace, path: str, columns: Sequence[str], encoded: bool = False, shared_files: Sequence[str] = ()
+    ) -> Scan:
+        """A table with a row per user. If it is bucketed, so is the table that the tasks write."""
+        groups, read = tables.row_groups(path), partial(tables.scan_groups, columns=columns, encoded=encoded)
+        files = {file: list(own) for file, own in groupby(groups, attrgetter("file"))}
+        names = [buckets.part_name(*found) for found in map(buckets.bucket_in_name, files) if found]
+        if files and len(names) == len(files):
+            return replace(Scan.of_groups(workspace, list(files.values()), read, shared_files), part_names=names)
+        runs = shares(workspace.cores, groups, [group.rows for group in groups], _USERS_PER_TASK)
+        return Scan.of_groups(workspace, runs, read, shared_files)
 
 
-def task_count(workspace: Workspace, rows: int, rows_per_task: int) -> int:
-    """Sized from the data, since a cluster may still be growing. Small jobs are spread over the cores there are."""
-    count = max(-(-rows // rows_per_task), min(workspace.cores, rows // _LEAST_ROWS_PER_TASK), 1)
-    return count if count <= workspace.cores else -(-count // workspace.cores) * workspace.cores
+def launch(workspace: Workspace, frame: DataFrame, function: Callable[[Batches], Batches], schema: Any) -> DataFrame:
+    """The one way in which Python runs on the executors. It needs no RDD or SparkContext."""
+    reachable, released = dict(stores.reachable), tuple(workspace.released)
+    cache = host_cache.folder() if workspace.is_local else None
 
+    def run(batches: Batches) -> Batches:
+        stores.reachable = reachable
+        host_cache.use_folder(cache)
+        host_cache.evict(released)
+        yield from function(batches)
 
-def even_bounds(cost: np.ndarray, parts: int) -> list[int]:
-    """Edges that cut a sequence into at most `parts` runs of about equal cost."""
-    running = np.cumsum(cost)
-    parts = min(max(parts, 1), len(cost))
-    cuts = np.searchsorted(running - cost / 2, np.arange(1, parts) * (running[-1] / parts))
-    return sorted({0, *cuts.tolist(), len(cost)})
+    workspace.has_workers = True
+    return frame.mapInArrow(run, schema)
 
 
 def collect(workspace: Workspace, scan: Scan, work: Callable[[Batches], Result]) -> list[Result]:
     """What `work` returns in each task. The results come to the driver, so each must be small."""
-    read = scan.read
+    with sql_properties(workspace.spark, scan.properties):
+        return [_unpickled(row[0]) for row in _results(workspace, scan, work).collect()]
 
-    def run(batches: Batches) -> Batches:
-        yield pa.record_batch({"result": pa.array([pickle.dumps(work(read(batches)))], pa.binary())})
 
-    workspace.has_workers = True
-    return [pickle.loads(row[0]) for row in scan.frame.mapInArrow(run, "result binary").collect()]
+def reduce(
+    workspace: Workspace, scan: Scan, work: Callable[[Batches], Result], merge: Callable[[list[Result]], Result]
+) -> Result:
+    """Merge what `work` returns. The results of many tasks are merged in a tree of tasks, and the driver gets one."""
+
+    def merged(batches: Batches) -> list[Result]:
+        found = [result for batch in batches for cell in batch["result"] for result in _unpickled(cell.as_buffer())]
+        return [merge(found)] if found else []
+
+    results, count = _results(workspace, scan, lambda batches: [work(batches)]), scan.partitions
+    while count > (1 if scan.partitions > _RESULTS_PER_MERGE else _RESULTS_PER_MERGE):
+        count = -(-count // _RESULTS_PER_MERGE)
+        results = _results(workspace, Scan(results.repartition(count), iter), merged)
+    with sql_properties(workspace.spark, scan.properties):
+        return merge([result for row in results.collect() for result in _unpickled(row[0])])
 
 
 def write_table(
@@ -132,45 +159,53 @@ def write_table(
     totals: Sequence[str] = (),
 ) -> dict[str, int]:
     """Store what `work` yields. Its batches also have the integer columns `totals`, which are summed and not stored."""
-    if not (is_local(path) and workspace.shares_disk):
+    store = stores.store_of(path)
+    if not store or stores.root_of(path) != stores.root_of(workspace.temp_folder):
         read, whole = scan.read, pa.schema([*schema, *(pa.field(name, pa.int64()) for name in totals)])
-        frame = scan.frame.mapInArrow(
-            lambda batches: (one.cast(whole) for one in work(read(batches))), from_arrow_schema(whole)
+        rows = launch(
+            workspace,
+            scan.frame,
+            lambda batches: (one.cast(whole) for one in work(read(batches))),
+            from_arrow_schema(whole),
         )
-        found = tables.write_frame(frame, path, {name: F.sum(name) for name in totals}, without=totals)
+        with sql_properties(workspace.spark, scan.properties):
+            found = write_frame(rows, path, {name: F.sum(name) for name in totals}, without=totals)
         return {name: found[name] or 0 for name in totals}
 
-    drafts, sums = Path(workspace.temp_table()), Counter(dict.fromkeys(totals, 0))
-    for folder in (drafts, Path(path)):
-        folder.mkdir(parents=True)
-    parts = collect(workspace, scan, partial(_write_part, work, schema, drafts, totals))
-    for part in [part for part in parts if part.rows] or parts[:1]:
-        target = f"{path}/part-{part.number:05d}.parquet"
-        shutil.move(part.draft, target)
-        tables.note_checksum(target, part.checksum)
+    drafts, sums = workspace.temp_table(), Counter(dict.fromkeys(totals, 0))
+    for folder in (drafts, path):
+        store.make_folder(folder)
+    parts = collect(workspace, scan, partial(_write_part, work, schema, store, drafts, totals))
+    has_names = len(scan.part_names) == len(parts)
+
+    def adopt(part: _Part) -> None:
+        target = f"{path}/{scan.part_names[part.number] if has_names else f'part-{part.number:05d}'}.parquet"
+        store.move(part.draft, target)
+        tables.written[target] = part.checksum
+
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(adopt, [part for part in parts if part.rows] or parts[:1]))
+    file_system(drafts).delete(drafts)
+    for part in parts:
         sums.update(part.totals)
-    shutil.rmtree(drafts, ignore_errors=True)
     return dict(sums)
 
 
 def run_tasks(
-    workspace: Workspace, tasks: Sequence[Any], work: Callable[[Any], Batches], schema: pa.Schema, path: str
-) -> None:
-    """Write a table of all that `work` yields for each of `tasks`."""
-    write_table(workspace, Scan.of_tasks(workspace, tasks, work), iter, schema, path)
-
-
-def map_table(
     workspace: Workspace,
-    source: str,
-    columns: Sequence[str],
-    work: Callable[[Batches], Batches],
+    tasks: Sequence[Any],
+    work: Callable[[Any], Batches],
     schema: pa.Schema,
     path: str,
-    encoded: bool = False,
+    shared_files: Sequence[str] = (),
 ) -> None:
-    """Stream the table `source` through `work`, in large batches."""
-    write_table(workspace, Scan.of_tables(workspace, [source], columns, encoded, _USERS_PER_TASK), work, schema, path)
+    """Write a table of all that `work` yields for each of `tasks`."""
+    write_table(workspace, Scan.of_tasks(workspace, tasks, work, shared_files), iter, schema, path)
+
+
+def on_each_core(workspace: Workspace, work: Callable[[], object]) -> None:
+    """As far as Spark spreads the tasks, which it does not promise."""
+    collect(workspace, Scan.of_tasks(workspace, range(workspace.cores), lambda _: iter([work()])), list)
 
 
 @contextmanager
@@ -180,8 +215,7 @@ def workers_starting(workspace: Workspace, prepare: Callable[[], object]) -> Ite
         yield
         return
     with ThreadPoolExecutor(1) as pool:
-        each_core = Scan.of_tasks(workspace, range(workspace.cores), lambda _: iter([prepare()]))
-        started = pool.submit(collect, workspace, each_core, list)
+        started = pool.submit(on_each_core, workspace, prepare)
         yield
         started.result()
 
@@ -196,30 +230,64 @@ def pick(values: pa.Array, indices: np.ndarray) -> pa.Array:
     return pa.DictionaryArray.from_arrays(places.take(indices), values.filter(is_used), safe=False)
 
 
+def task_number() -> int:
+    context = TaskContext.get()
+    assert context
+    return context.partitionId()
+
+
 @dataclass(frozen=True)
 class _Part:
     number: int
-    draft: Path
+    draft: str
     rows: int
     checksum: int
     totals: dict[str, int]
 
 
+def _results(workspace: Workspace, scan: Scan, work: Callable[[Batches], Any]) -> DataFrame:
+    read = scan.read
+
+    def run(batches: Batches) -> Batches:
+        try:
+            result = work(read(batches))
+        except RecsysError as error:
+            # Trying again would not help, and the driver must raise it as it is.
+            result = error
+            for _ in batches:
+                pass
+        yield pa.record_batch({"result": pa.array([pickle.dumps(result, pickle.HIGHEST_PROTOCOL)], pa.binary())})
+
+    return launch(workspace, scan.frame, run, "result binary")
+
+
+def _unpickled(cell: Any) -> Any:
+    result = pickle.loads(cell)
+    if isinstance(result, RecsysError):
+        raise result
+    return result
+
+
 def _write_part(
-    work: Callable[[Batches], Batches], schema: pa.Schema, drafts: Path, totals: Sequence[str], batches: Batches
+    work: Callable[[Batches], Batches],
+    schema: pa.Schema,
+    store: stores.Store,
+    drafts: str,
+    totals: Sequence[str],
+    batches: Batches,
 ) -> _Part:
-    draft, writer, rows, sums = drafts / f"part-{uuid.uuid4().hex}.parquet", None, 0, Counter[str]()
-    for batch in filter(len, work(batches)):
-        sums.update({name: pc.sum(batch[name]).as_py() for name in totals})
-        stored = batch.select(schema.names)
-        writer = writer or tables.part_writer(draft, stored.schema)
-        stored = stored if stored.schema == writer.schema else stored.cast(writer.schema)
-        writer.write_batch(stored, len(stored))
-        rows += len(stored)
-    (writer or tables.part_writer(draft, schema)).close()
-    context = TaskContext.get()
-    assert context
-    return _Part(context.partitionId(), draft, rows, tables.crc_of(draft), sums)
+    draft, writer, rows, sums = f"{drafts}/part-{uuid.uuid4().hex}.parquet", None, 0, Counter[str]()
+    with store.create(draft) as stream:
+        sink = tables.ChecksummedFile(stream)
+        for batch in filter(len, work(batches)):
+            sums.update({name: pc.sum(batch[name]).as_py() for name in totals})
+            stored = batch.select(schema.names)
+            writer = writer or tables.part_writer(sink, stored.schema)
+            stored = stored if stored.schema == writer.schema else stored.cast(writer.schema)
+            writer.write_batch(stored, len(stored))
+            rows += len(stored)
+        (writer or tables.part_writer(sink, schema)).close()
+    return _Part(task_number(), draft, rows, sink.crc, sums)
 
 
 def _in_large_batches(batches: Batches) -> Batches:
@@ -227,7 +295,7 @@ def _in_large_batches(batches: Batches) -> Batches:
     waiting: list[pa.RecordBatch] = []
     for batch in batches:
         waiting.append(batch)
-        if sum(map(len, waiting)) >= _ROWS_PER_BATCH or sum(part.nbytes for part in waiting) >= _BYTES_PER_BATCH:
+        if sum(map(len, waiting)) >= tables.BATCH_ROWS or sum(part.nbytes for part in waiting) >= _BYTES_PER_BATCH:
             yield from pa.Table.from_batches(waiting).combine_chunks().to_batches()
             waiting = []
     if waiting:

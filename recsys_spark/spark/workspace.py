@@ -1,13 +1,17 @@
 """What a job needs around it: the session, a memory budget and somewhere to put things."""
 
 import uuid
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import pyarrow as pa
+from py4j.protocol import Py4JError
+from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
-from recsys_spark.spark.arrays import MappedArrays
-from recsys_spark.spark.session import machine_memory
+from recsys_spark.spark import host_cache, tasks, transport
+from recsys_spark.spark.frames import read_frame
+from recsys_spark.spark.session import core_count, machine_memory, runs_locally
 from recsys_spark.spark.settings import EngineSettings
 from recsys_spark.storage import tables
 from recsys_spark.storage.files import file_system, is_local
@@ -22,48 +26,60 @@ class Workspace:
         self.spark = spark
         self.plan = settings.plan
         self.temp_folder = temp_folder
-        self.cores = spark.sparkContext.defaultParallelism
         self.is_local = runs_locally(spark)
         automatic = machine_memory() // 6 if self.is_local else _CLUSTER_BUDGET
         self.budget = int(settings.memory_mb * 2**20) if settings.memory_mb else automatic
         # Spark itself needs a path with no scheme to be the same folder on every node.
         self.shares_disk = is_local(temp_folder)
         self.has_workers = False
-        self._shipped: list[MappedArrays] = []
+        # The entries of the hosts' caches that are no longer needed. A host deletes them when it next gets a task.
+        self.released: list[str] = []
+        self._id = uuid.uuid4().hex
+        self._tables: list[str] = []
+        self._cached: list[str] = []
+        transport.connect(self, self.plan == "block" and settings.transport == "auto")
+
+    @property
+    def cores(self) -> int:
+        """Asked each time, since executors come and go."""
+        return core_count(self.spark)
+
+    @property
+    def is_relayed(self) -> bool:
+        """Whether the JVM reads and writes for the tasks."""
+        return transport.is_relayed([self.temp_folder])
 
     def temp_table(self) -> str:
-        return f"{self.temp_folder}/{uuid.uuid4().hex}"
+        self._tables.append(f"{self.temp_folder}/{uuid.uuid4().hex}")
+        return self._tables[-1]
+
+    def cache_name(self) -> str:
+        """A new entry in the cache of each host."""
+        self._cached.append(f"{self._id}/{uuid.uuid4().hex}")
+        return self._cached[-1]
 
     def share(self, table: pa.Table) -> DataFrame:
         """A table of the driver's as a DataFrame. Going through a file keeps large ones out of the query plan."""
         path = self.temp_table()
         tables.write_arrow(table, path)
-        return tables.read_frame(self.spark, path)
+        return read_frame(self.spark, path)
 
-    def ship(self, arrays: MappedArrays) -> MappedArrays:
-        """Make finished arrays available to tasks. They map those of a disk or a mount in place."""
-        if self.is_local or self.shares_disk:
-            if not self.is_local:
-                arrays.move_to(Path(self.temp_table()))
-            self._shipped.append(arrays)
-            return arrays
-        for file in arrays.files.values():
-            self.spark.sparkContext.addFile(Path(file).as_uri())
-        return MappedArrays(arrays.files, through_spark=True)
-
-    def release(self, *shipped: MappedArrays) -> None:
-        """Free the disk early. Files sent through Spark must stay: every new executor fetches them."""
-        for arrays in shipped:
-            if arrays in self._shipped:
-                self._shipped.remove(arrays)
-                arrays.delete()
+    @contextmanager
+    def temporaries(self) -> Iterator[None]:
+        """Free the temporary tables and arrays that are made meanwhile. After a failure, that is left to `close`."""
+        earlier_tables, earlier_entries = len(self._tables), len(self._cached)
+        yield
+        for path in self._tables[earlier_tables:]:
+            file_system(path).delete(path)
+        host_cache.evict(self._cached[earlier_entries:])
+        self.released += self._cached[earlier_entries:]
+        del self._tables[earlier_tables:], self._cached[earlier_entries:]
 
     def close(self) -> None:
-        self.release(*self._shipped)
+        host_cache.evict([self._id])
+        if self.has_workers and not self.is_local and (self._cached or self.released):
+            self.released = [self._id]
+            # A session that has failed must not hide the error that says why.
+            with suppress(Py4JError, PySparkException, OSError):
+                tasks.on_each_core(self, lambda: None)
         file_system(self.temp_folder).delete(self.temp_folder)
-
-
-def runs_locally(spark: SparkSession) -> bool:
-    """Whether tasks run on the driver's machine, and so see its disk."""
-    master = str(spark.sparkContext.master)
-    return master == "local" or master.startswith("local[")

@@ -9,10 +9,11 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from recsys_spark.errors import InputError
 from recsys_spark.storage.scratch import scratch_path
+from recsys_spark.storage.stores import open_directly
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
 # A password before the host, or a query. In `202?/dt=*` the question mark is a wildcard.
@@ -73,6 +74,10 @@ class FileSystem(ABC):
     @abstractmethod
     def download(self, path: str, target: Path) -> None: ...
 
+    def describe(self) -> tuple[str, str, dict[str, str]]:
+        """Hadoop's class for this file system, its URL, and the properties that it was set up with."""
+        return "", "", {}
+
     def read(self, path: str) -> bytes:
         with self.open(path) as stream:
             return stream.read()
@@ -129,6 +134,18 @@ def copy_folder(source: str, target: str, skip: Collection[str] = ()) -> None:
             copy = scratch_path()
             reader.download(f"{source}/{name}", copy)
             writer.upload(copy, f"{target}/{name}")
+
+
+@contextmanager
+def open_file(path: str, whole: bool = False) -> Iterator[Any]:
+    """A seekable reader, on the driver or in a task. `whole` says that much of the file will be read."""
+    if (direct := open_directly(path)) is not None:
+        with direct:
+            yield direct
+        return
+    files = file_system(path)
+    with files.open_whole(path) if whole else files.open(path) as stream:
+        yield stream
 
 
 def file_system(path: str) -> FileSystem:

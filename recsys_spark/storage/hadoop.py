@@ -2,6 +2,7 @@
 
 import errno
 import io
+import json
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -95,6 +96,12 @@ class HadoopFileSystem(FileSystem):
 
     def download(self, path: str, target: Path) -> None:
         self._fs.copyToLocalFile(False, self._path(path), self._path(f"file://{target}"), True)
+
+    def describe(self) -> tuple[str, str, dict[str, str]]:
+        # As one text, since a map takes a call to the JVM for each entry.
+        found = self._fs.getConf().getValByRegex(r"^(fs\.s3a|fs\.permissions|dfs|hadoop\.(security|rpc))\.")
+        properties = json.loads(self._jvm.com.fasterxml.jackson.databind.ObjectMapper().writeValueAsString(found))
+        return self._fs.getClass().getSimpleName(), self._fs.getUri().toString(), properties
 
     def _put_if_absent(self, path: str, content: bytes) -> bool:
         """A rename on S3 is a copy, so rely on a PUT with If-None-Match."""

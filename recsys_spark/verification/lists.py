@@ -1,16 +1,23 @@
 """Checking stored lists by scoring every item, densely, for a sample of users."""
 
+from __future__ import annotations
+
 from collections import Counter
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
 from recsys_spark.engine.shape import Scores, Selection, indices_of, list_starts
+from recsys_spark.spark import passes
 from recsys_spark.storage import tables
 from recsys_spark.verification.counts import Difference
 from recsys_spark.verification.weights import TOLERANCE
+
+if TYPE_CHECKING:
+    from recsys_spark.spark.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -21,18 +28,17 @@ class Touched:
     columns: np.ndarray
 
 
-def sample_users(requests: str, size: int, rng: np.random.Generator) -> pa.Table:
+def sample_users(workspace: Workspace | None, requests: str, size: int, rng: np.random.Generator) -> pa.Table:
     total = tables.count_rows(requests)
-    chosen, first, found = np.sort(rng.choice(total, min(size, total), replace=False)), 0, []
-    schema = pa.schema(field for field in tables.read_schema(requests) if field.name not in ("times", "days", "recent"))
-    for batch in tables.scan(requests, schema.names, encoded=True):
-        found.append(batch.take(chosen[(chosen >= first) & (chosen < first + len(batch))] - first).cast(schema))
-        first += len(batch)
-    return pa.Table.from_batches(found).combine_chunks() if found else schema.empty_table()
+    columns = [name for name in tables.read_schema(requests).names if name not in ("times", "days", "recent")]
+    chosen = np.sort(rng.choice(total, min(size, total), replace=False))
+    return passes.rows_at(workspace, requests, chosen, columns).sort_by("user").combine_chunks()
 
 
-def check_lists(users: pa.Table, lists: str, personal: Scores, fallback: Scores, selection: Selection) -> Touched:
-    stored = tables.rows_with(lists, "user", users["user"].combine_chunks()).sort_by("rank")
+def check_lists(
+    workspace: Workspace | None, users: pa.Table, lists: str, personal: Scores, fallback: Scores, selection: Selection
+) -> Touched:
+    stored = passes.rows_with(workspace, lists, "user", users["user"].combine_chunks()).sort_by("rank")
     owners, items = (
         indices_of(stored["user"], users["user"].combine_chunks()),
         indices_of(stored["item"], selection.items),
@@ -42,7 +48,9 @@ def check_lists(users: pa.Table, lists: str, personal: Scores, fallback: Scores,
     barring = ["excluded"] if selection.repeats else ["excluded", "items", "seen"]
     barred = [_per_user(users, name, selection.items) for name in barring]
     rows = np.unique(np.concatenate([np.zeros(0, np.int32), *keys]))
-    personal_rows, fallback_rows = _Rows(personal, rows[rows >= 0]), _Rows(fallback, np.unique(segments[segments >= 0]))
+    # The weights that `user-knn` is checked with are on the driver's own disk.
+    personal_rows = _Rows(None if "keys" in users.column_names else workspace, personal, rows[rows >= 0])
+    fallback_rows = _Rows(workspace, fallback, np.unique(segments[segments >= 0]))
 
     for user, (history, x) in enumerate(zip(keys, users["weights"].to_pylist(), strict=True)):
         if (history >= 0).any():
@@ -59,10 +67,10 @@ def check_lists(users: pa.Table, lists: str, personal: Scores, fallback: Scores,
 
 
 class _Rows:
-    def __init__(self, scores: Scores, rows: np.ndarray) -> None:
+    def __init__(self, workspace: Workspace | None, scores: Scores, rows: np.ndarray) -> None:
         self._rows, self._background = rows, scores.background
         self._factor_sizes = np.abs(scores.background.candidate)
-        found = tables.rows_with(scores.weights, "item", pa.array(rows, pa.int32()))
+        found = passes.rows_with(workspace, scores.weights, "item", pa.array(rows, pa.int32()))
         places = np.searchsorted(rows, np.asarray(found["item"])), np.asarray(found["candidate"])
         shape = len(rows), len(scores.background.candidate)
         self._weights = sp.csr_matrix((np.asarray(found["weight"]).astype(float), places), shape)

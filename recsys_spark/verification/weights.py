@@ -1,9 +1,10 @@
 """Checking a stored model against the formulas, for a sample of its rows or columns."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from recsys_spark.models.fitted import Fitted
-from recsys_spark.storage import tables
+from recsys_spark.spark import passes
 from recsys_spark.verification.counts import Difference, ReferenceCounts
 from recsys_spark.verification.formulas import (
     BernoulliFormulas,
@@ -21,6 +22,10 @@ from recsys_spark.verification.formulas import (
     MultinomialFormulas,
     PairWeight,
 )
+
+if TYPE_CHECKING:
+    from recsys_spark.spark.workspace import Workspace
+
 
 TOLERANCE = 1e-5
 # Damped counts carry a relative error near 1e-7, which a logarithm turns into an absolute one.
@@ -37,6 +42,7 @@ class Sample:
     counts: ReferenceCounts
     rows: np.ndarray
     columns: np.ndarray
+    workspace: Workspace | None
 
     @property
     def model(self) -> Any:
@@ -44,7 +50,7 @@ class Sample:
 
     def stored(self, side: str, items: np.ndarray) -> dict[int, pa.Table]:
         """The stored weights of each of `items`, as `item` or as `candidate`, sorted by the other side."""
-        found = tables.rows_with(self.fitted.weights, side, pa.array(items, pa.int32()))
+        found = passes.rows_with(self.workspace, self.fitted.weights, side, pa.array(items, pa.int32()))
         found = found.sort_by([(side, "ascending"), ("candidate" if side == "item" else "item", "ascending")])
         starts, ends = (np.searchsorted(np.asarray(found[side]), items, edge) for edge in ("left", "right"))
         return {
@@ -52,7 +58,7 @@ class Sample:
         }
 
     def counted(self, items: np.ndarray) -> Iterator[tuple[int, sp.csr_matrix]]:
-        step = max(_CELLS_AT_ONCE // self.counts.size, 64)
+        step = _rows_at_once(self.counts.size)
         for first in range(0, len(items), step):
             chunk = items[first : first + step]
             yield from zip(chunk.tolist(), self.counts.rows(chunk), strict=True)
@@ -66,12 +72,20 @@ class Sample:
             raise Difference(f"{what} of item {self.fitted.ids[item].as_py()} differ from the formula")
 
 
-def check_model(fitted: Fitted, histories: str, rows: np.ndarray, columns: np.ndarray) -> None:
-    with closing(ReferenceCounts(histories, fitted.ids, fitted.model.history_damping)) as counts:
-        _check_items(fitted, counts)
-        sample = Sample(fitted, counts, rows[counts.users[rows] > 0], columns)
-        for check in _checks().get(fitted.model.name, [fitted.model.check]):
-            check(sample)
+def check_model(
+    workspace: Workspace | None, fitted: Fitted, histories: str, rows: np.ndarray, columns: np.ndarray
+) -> None:
+    """`rows` and `columns` are sorted."""
+    likely = rows[: _rows_at_once(len(fitted.ids))]
+    counts = ReferenceCounts(workspace, histories, fitted.ids, fitted.model.history_damping, likely)
+    _check_items(fitted, counts)
+    sample = Sample(fitted, counts, rows[counts.users[rows] > 0], columns, workspace)
+    for check in _checks().get(fitted.model.name, [fitted.model.check]):
+        check(sample)
+
+
+def _rows_at_once(items: int) -> int:
+    return max(_CELLS_AT_ONCE // items, 64)
 
 
 def is_valid_cut(nearness: np.ndarray, kept: np.ndarray, size: int | None, worth_keeping: np.ndarray) -> bool:

@@ -24,9 +24,9 @@ from recsys_spark.inputs.profile import Profile, profile_of, profile_of_batch
 from recsys_spark.inputs.select import running_select
 from recsys_spark.inputs.settings import InputSettings
 from recsys_spark.settings import Settings
+from recsys_spark.spark.frames import read_frame, write_frame
 from recsys_spark.spark.session import sql_properties
 from recsys_spark.spark.workspace import Workspace
-from recsys_spark.storage import tables
 from recsys_spark.warehouse.records import Batch
 
 _NARROWEST_FIRST = ("tinyint", "smallint", "int", "bigint", "string")
@@ -55,7 +55,7 @@ class Rows:
         alike = defaultdict(list)
         for batch in self.batches:
             alike[batch.user_type, batch.item_type].append(f"{self.root}/{batch.path}")
-        return [tables.read_frame(self.spark, *paths) for paths in alike.values()]
+        return [read_frame(self.spark, *paths) for paths in alike.values()]
 
     def log(self, settings: InputSettings) -> Log:
         """The kept rows, with each kind of id in the type that it is published in."""
@@ -91,10 +91,8 @@ def store_events(
     in_tasks = workspace.plan == "block" and workspace.shares_disk
     with sql_properties(spark, events.properties), running_select(settings):
         if not (in_tasks and not screen and copy_if_clean(workspace, events, settings, location)):
-            tables.write_frame(
-                without_stray_text(screen(events.frame) if screen else events.frame), location, unindexed=IDS
-            )
-        stored = tables.read_frame(spark, location)
+            write_frame(without_stray_text(screen(events.frame) if screen else events.frame), location, unindexed=IDS)
+        stored = read_frame(spark, location)
         profile = (
             profile_of_batch(workspace, location, columns)
             if in_tasks
@@ -105,8 +103,8 @@ def store_events(
 
 
 def store_batch(rows: DataFrame, root: str, path: str) -> tuple[Batch, Profile]:
-    tables.write_frame(rows, f"{root}/{path}", unindexed=IDS)
-    profile = profile_of(tables.read_frame(rows.sparkSession, f"{root}/{path}"))
+    write_frame(rows, f"{root}/{path}", unindexed=IDS)
+    profile = profile_of(read_frame(rows.sparkSession, f"{root}/{path}"))
     return _batch(path, rows, profile), profile
 
 

@@ -14,7 +14,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from recsys_spark.inputs.parsing.values import canonical_text
-from recsys_spark.storage import tables
+from recsys_spark.spark.frames import read_frame, write_frame
 
 HOUR = 3_600_000_000
 _HANDFUL = 5
@@ -77,9 +77,9 @@ class Comparison:
 
         marked = keyed.withColumn("differs", is_surplus(F.col("is_new").isNotNull(), "moment", "event_key"))
         marked = marked.withColumn("changed", F.col("differs") & ~is_surplus(F.col("differs"), "moment"))
-        tables.write_frame(marked.drop("moment", "event_key"), path)
+        write_frame(marked.drop("moment", "event_key"), path)
 
-        rows = tables.read_frame(old.sparkSession, path)
+        rows = read_frame(old.sparkSession, path)
         time = F.unix_micros("timestamp") if "timestamp" in columns else F.lit(None).cast("long")
         differs, changed, is_kept = F.col("differs"), F.col("changed"), F.col("rejected").isNull()
         hours = rows.groupBy("source", F.floor(time / HOUR).alias("hour")).agg(

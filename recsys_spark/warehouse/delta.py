@@ -14,8 +14,8 @@ from pyspark.sql import functions as F
 
 from recsys_spark.errors import InputError
 from recsys_spark.inputs.formats.columnar import has_delta
+from recsys_spark.spark.frames import read_frame
 from recsys_spark.spark.session import delta_properties, is_submitted, sql_properties
-from recsys_spark.storage import tables
 from recsys_spark.storage.files import file_system, locate, spark_path
 from recsys_spark.warehouse.erased import MATCH, Erased
 from recsys_spark.warehouse.records import State
@@ -48,7 +48,7 @@ def mirror(spark: SparkSession, warehouse: Warehouse) -> None:
     mirrored = None
     while (run := (state := warehouse.state()).find(state.published)) and run.lists != mirrored:
         for name, target in state.delta.items():
-            frame = tables.read_frame(spark, warehouse.table(run.lists, name))
+            frame = read_frame(spark, warehouse.table(run.lists, name))
             if not _our_table(spark, target, state):
                 _create(frame, target, state)
             writer = frame.write.format("delta").mode("overwrite").options(overwriteSchema="true", userMetadata=run.id)

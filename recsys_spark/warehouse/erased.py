@@ -23,6 +23,7 @@ from recsys_spark.inputs.ids import canonical
 from recsys_spark.inputs.parsing.rejections import FORGOTTEN
 from recsys_spark.inputs.parsing.rows import AS_WRITTEN
 from recsys_spark.inputs.parsing.values import as_integer_id, canonical_text
+from recsys_spark.spark.frames import read_frame
 from recsys_spark.storage import tables
 from recsys_spark.warehouse.records import State
 from recsys_spark.warehouse.store import Warehouse
@@ -78,7 +79,7 @@ class Erased:
         else:
             forms.append((canonical_text(ids), TEXT))
             forms += [(as_integer_id(ids).cast("string"), INTEGER)] if INTEGER in self.scopes.values() else []
-        known, names = tables.read_frame(self.spark, self.table), [f"{MATCH}{n}" for n in range(len(forms))]
+        known, names = read_frame(self.spark, self.table), [f"{MATCH}{n}" for n in range(len(forms))]
         for name, (form, least_scope) in zip(names, forms, strict=True):
             hashes = known.where(F.col("scope") >= least_scope).select(F.col("hash").alias(name))
             rows = rows.join(F.broadcast(hashes), self._hashed(form) == F.col(name), "left")

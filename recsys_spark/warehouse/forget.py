@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from recsys_spark.inputs.ids import canonical
-from recsys_spark.storage import tables
+from recsys_spark.spark.frames import read_frame, write_frame
 from recsys_spark.storage.files import copy_folder
 from recsys_spark.storage.scratch import remove_abandoned
 from recsys_spark.warehouse.erased import MATCH, Erased
@@ -81,7 +81,7 @@ def erase_everywhere(
     }
     # The gate compares later runs with these, and must not take an erasure for a loss.
     listed = {
-        new.path: tables.read_frame(revision.spark, warehouse.table(new, "recommendations")).where("rank = 1").count()
+        new.path: read_frame(revision.spark, warehouse.table(new, "recommendations")).where("rank = 1").count()
         for new in rewritten.values()
         if "recommendations" in new.checksums
     }
@@ -119,7 +119,7 @@ def erase_everywhere(
 
 def _find(revision: Revision, paths: Sequence[str]) -> dict[str, dict[int, int]]:
     """For each of these tables that names an erased user, the rows of each hash. It takes one job."""
-    frames = [tables.read_frame(revision.spark, revision.warehouse.at(path)) for path in paths]
+    frames = [read_frame(revision.spark, revision.warehouse.at(path)) for path in paths]
     by_type: dict[Any, list[DataFrame]] = {}
     for number, frame in enumerate(frames):
         for column in set(_USER_COLUMNS) & set(frame.columns):
@@ -137,10 +137,10 @@ def _without_users(revision: Revision, old: Folder, names: Sequence[str]) -> Fol
     """A copy of the folder, with the erased users gone from the tables in `names`."""
     warehouse, path = revision.warehouse, revision.new_folder(old.path.partition("/")[0])
     for name in names:
-        frame = tables.read_frame(revision.spark, warehouse.at(old.path, name))
+        frame = read_frame(revision.spark, warehouse.at(old.path, name))
         for column in set(_USER_COLUMNS) & set(frame.columns):
             frame = revision.erased.without(frame, column)
-        tables.write_frame(frame, warehouse.at(path, name))
+        write_frame(frame, warehouse.at(path, name))
     copy_folder(warehouse.at(old.path), warehouse.at(path), skip=[*names, "manifest.json"])
     return warehouse.seal(path)
 

@@ -10,7 +10,7 @@ from recsys_spark.inputs.columns import OPTIONAL_ROLES
 from recsys_spark.inputs.memory import Memory
 from recsys_spark.inputs.parsing.rows import without_stray_text
 from recsys_spark.inputs.settings import InputSettings
-from recsys_spark.storage import tables
+from recsys_spark.spark.frames import read_frame
 from recsys_spark.storage.version import FORMAT
 from recsys_spark.warehouse.batches import settle_id_types
 from recsys_spark.warehouse.erased import INTEGER, TEXT
@@ -89,7 +89,7 @@ def _from_format_1(revision: Revision) -> None:
 
 def _renumbered(revision: Revision, batches: list[Batch], first_number: dict[str, int]) -> DataFrame:
     spark, paths = revision.spark, [revision.warehouse.at(batch.path) for batch in batches]
-    rows = tables.read_frame(spark, *paths)
+    rows = read_frame(spark, *paths)
     firsts = " ".join(f"{batch.path.rpartition('/')[2]}={first_number[batch.path]}" for batch in batches)
     folder = F.substring_index(F.substring_index(F.input_file_name(), "/", -2), "/", 1)
     return rows.withColumn(

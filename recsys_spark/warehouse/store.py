@@ -4,6 +4,8 @@ Folders are written under new names and never changed. One counts once a commit 
 only if its number is free, so of two concurrent changes one wins and the other is applied again on top: no locks.
 """
 
+from __future__ import annotations
+
 import json
 import re
 import uuid
@@ -11,13 +13,18 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from recsys_spark.errors import InputError
+from recsys_spark.spark import passes
 from recsys_spark.storage import tables
 from recsys_spark.storage.files import file_system, locate
 from recsys_spark.storage.version import refuse_newer
 from recsys_spark.warehouse.records import Folder, Run, State
+
+if TYPE_CHECKING:
+    from recsys_spark.spark.workspace import Workspace
+
 
 KINDS = ("batches", "withdrawn", "erased", "ledgers", "histories", "models", "runs", "temp")
 _RECORDS_KEPT = 100
@@ -100,9 +107,11 @@ class Warehouse:
             if self.files.exists(self.at(path)) and path not in self.state().paths():
                 self.remove([path])
 
-    def seal(self, path: str) -> Folder:
-        names = [name for name in self.files.names(self.at(path)) if "." not in name]
-        return Folder(path=path, checksums={name: tables.checksum_as_written(self.at(path, name)) for name in names})
+    def seal(self, path: str, workspace: Workspace | None = None) -> Folder:
+        """The workspace's tasks read the files whose writers did not take a checksum."""
+        names = {self.at(path, name): name for name in self.files.names(self.at(path)) if "." not in name}
+        found = passes.checksums(workspace, list(names), tables.written)
+        return Folder(path=path, checksums={name: found[table] for table, name in names.items()})
 
     def sweep(self, older_than: timedelta) -> None:
         """Remove what killed runs left behind. Younger folders may belong to a run that is still going."""

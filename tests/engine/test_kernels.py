@@ -8,7 +8,7 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recsys_spark.engine.block.count_kernels import CELL, Pairs, Visits, count_rows, find_visits, pack
+from recsys_spark.engine.block.count_kernels import CELL, Pairs, Postings, count_rows, find_postings, pack
 from recsys_spark.engine.block.score_kernels import Barred, Histories
 from recsys_spark.engine.block.scorer import PackedModel, Scorer
 from recsys_spark.engine.join.background import losses_before_needed
@@ -51,15 +51,15 @@ def test_counting_keeps_the_largest_ratios(seed, size, keep, density, vote_bits)
     votes, users = X.T @ (X * by_length[lengths][:, None]), X.T.astype(int) @ X
 
     packed, positions = np.zeros(X.sum() + np.count_nonzero(lengths), np.uint32), np.zeros(X.sum(), np.uint32)
-    pack(*as_lists(X), lengths, packed, 0)
+    pack(*as_lists(X), lengths, packed)
     starts = as_lists(X.T)[0]
-    find_visits(packed, 0, starts, positions)
+    find_postings(packed, 0, starts, positions)
     out = Pairs(*(np.zeros(size * keep, kind) for kind in (np.int32, np.int32, np.int64, np.int32)))
     cells, unit = np.zeros(size, CELL), 2.0**-vote_bits
     cells["scale"] = scale
     counts = by_length, votes.diagonal().copy(), users.sum(axis=1), unit, shift, offset, size, keep
     row, written = count_rows(
-        Visits(packed, 0, starts, positions), 0, size, *counts, cells, np.zeros(size, np.uint32), out
+        Postings(packed, 0, starts, positions), 0, size, *counts, cells, np.zeros(size, np.uint32), out
     )
 
     expected = set()
@@ -92,7 +92,9 @@ def test_scoring_gives_the_exact_top_k(seed, size, k, rank, per_category, budget
         tables.write_arrow(pa.table([j, i, W[j, i], 0 * j], schema=WEIGHTS), f"{folder}/weights")
         tables.write_arrow(WEIGHTS.empty_table(), f"{folder}/none")
         fallback = Scores(pa.array([], pa.string()), f"{folder}/none", Background.per_candidate(popular, 0))
-        scorer = Scorer(PackedModel.pack(Scores(ids, f"{folder}/weights", background), fallback, selection, budget))
+        scorer = Scorer(
+            PackedModel.pack(None, Scores(ids, f"{folder}/weights", background), fallback, selection, budget)
+        )
     lists = scorer.lists(
         Histories(*as_lists(X), x[X].astype(np.float32)), Barred(*as_lists(barred)), np.full(12, -1, np.int32), k
     )

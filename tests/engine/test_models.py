@@ -9,9 +9,9 @@ from recsys_spark.models.training import Training
 from recsys_spark.outputs.recommending import Recommending
 from recsys_spark.sandbox import Sandbox
 from recsys_spark.settings import resolve
+from recsys_spark.spark.frames import read_frame
 from recsys_spark.spark.settings import EngineSettings
 from recsys_spark.spark.workspace import Workspace
-from recsys_spark.storage import tables
 from recsys_spark.verification.weights import check_model
 from tests.dense import Dense
 from tests.helpers import random_log, read_rows
@@ -74,7 +74,7 @@ def test_lists_equal_the_dense_reference(trainings, tmp_path, plan, model):
     settings = resolve({"model": model, "recommend.k": 12})
     fitted, _ = fit_and_score(trainings[plan], tmp_path, settings)
     Dense(LOG, settings.model).assert_lists(read_rows(tmp_path / "lists"), 12)
-    check_model(fitted, trainings[plan].histories, np.arange(len(fitted.ids)), np.arange(len(fitted.ids)))
+    check_model(None, fitted, trainings[plan].histories, np.arange(len(fitted.ids)), np.arange(len(fitted.ids)))
 
 
 def test_an_item_is_no_evidence_for_itself(trainings, tmp_path):
@@ -89,10 +89,10 @@ def test_plans_and_budgets_give_the_same_tables(spark, trainings, tmp_path, othe
     for name in ("block", other):
         fit_and_score(trainings[name], tmp_path / name, settings)[1].write_similar(f"{tmp_path}/{name}/similar")
     for table in ("model/weights", "lists", "similar"):
-        left, right = (tables.read_frame(spark, f"{tmp_path}/{name}/{table}") for name in ("block", other))
+        left, right = (read_frame(spark, f"{tmp_path}/{name}/{table}") for name in ("block", other))
         assert not left.isEmpty()
         assert_df_equality(left, right, ignore_row_order=True, ignore_nullable=True)
-    assert type(trainings["cramped"].counter).__name__ == "ShuffledCounter"
+    assert not trainings["cramped"].counter.fits_budget
 
 
 @pytest.mark.parametrize("plan", ["block", "join"])

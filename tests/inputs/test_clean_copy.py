@@ -32,7 +32,7 @@ def stored_by_both_plans(spark, path, is_clean):
         rows = sandbox.store(path, resolve(given)).rows
         folder = f"{rows.root}/{rows.batches[0].path}"
         found.append((Counter(tuple(row.values()) for row in tables.read_arrow(folder).to_pylist()), rows.profile))
-        is_by_tasks = "parquet-cpp" in next(tables.footers(folder)).created_by
+        is_by_tasks = "parquet-cpp" in tables.read_footer(tables.part_files(folder)[0]).created_by
         assert is_by_tasks == (plan == "block" and is_clean)
     assert found[0] == found[1]
     return found[0][1]

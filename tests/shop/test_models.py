@@ -162,7 +162,7 @@ def test_user_knn_leaves_nothing_of_a_forgotten_user(spark, published, tmp_path)
 def test_verifying_recomputes_the_neighbours(published, tmp_path, monkeypatch, name, fault):
     warehouse = Warehouse(shutil.copytree(published(name)["warehouse"], tmp_path / "warehouse"))
     stored = warehouse.run()
-    assert recompute(warehouse, stored, 200, 1).users == 200
+    assert recompute(None, warehouse, stored, 200, 1).users == 200
     folder, table, value = (
         (stored.lists, "similar_users", "score") if name == "user-knn" else (stored.model, "weights", "weight")
     )
@@ -173,7 +173,7 @@ def test_verifying_recomputes_the_neighbours(published, tmp_path, monkeypatch, n
     # The lists would give the change away first.
     monkeypatch.setattr("recsys_spark.verification.lists._fault", lambda *_: None)
     with pytest.raises(Difference, match="differ from the formula"):
-        recompute(warehouse, stored, 200, 1)
+        recompute(None, warehouse, stored, 200, 1)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
+from recsys_spark.engine.block.ranking import items_and_scores
 from recsys_spark.models import nearest_kernels
 from recsys_spark.models.nearest import Search
 from recsys_spark.models.text import TfIdf
@@ -27,7 +28,6 @@ def search(vectors, candidates, metric, p, keep):
     """A dense matrix of the kept weights."""
     prepared = Search.prepare(vectors, candidates, metric == "cosine", p, keep)
     found = pa.Table.from_batches(prepared.weights(np.arange(len(candidates))))
-    prepared.arrays.delete()
     places = np.asarray(found["item"]), np.asarray(found["candidate"])
     return sp.coo_matrix((np.asarray(found["weight"]), places), (len(candidates),) * 2).toarray()
 
@@ -76,4 +76,4 @@ def test_texts_that_are_all_alike_have_no_direction_and_no_distance(metric, p):
 def test_rows_are_ranked_by_weight_and_then_by_index():
     offsets, indices = np.array([0, 1, 1, 4]), np.array([7, 9, 3, 5], np.uint32)
     keys = nearest_kernels.ranked_rows(np.array([2, 1, 0], np.int32), offsets, indices, np.float32([1, 2, 0.5, 2]))
-    assert [part.tolist() for part in nearest_kernels.unpack_keys(keys)] == [[5, 9, 3, 7], [2, 2, 0.5, 1]]
+    assert [part.tolist() for part in items_and_scores(keys)] == [[5, 9, 3, 7], [2, 2, 0.5, 1]]

@@ -1,6 +1,6 @@
 """Kernels that count pairs.
 
-Histories are packed in one array, each as its length followed by its items. A visit is the position of a history
+Histories are packed in one array, each as its length followed by its items. A posting is the position of a history
 that holds a given item. Indices are unsigned, which spares numba its check for negative ones.
 """
 
@@ -14,11 +14,12 @@ from recsys_spark.spark.jit import inlined, kernel, lean_kernel, prefetch
 
 ONE = uint64(1)
 _LEADERS = 14
+_CHUNK = 4096
 # An item's running count lies beside its part of the ratio, so that one cache miss fetches both.
 CELL = np.dtype([("count", np.uint64), ("scale", np.float64)], align=True)
 
 
-class Visits(NamedTuple):
+class Postings(NamedTuple):
     """The histories that hold item `first + r` are at `positions[starts[r]:starts[r + 1]]` in `packed`."""
 
     packed: np.ndarray
@@ -30,7 +31,7 @@ class Visits(NamedTuple):
 class Pairs(NamedTuple):
     item: np.ndarray
     candidate: np.ndarray
-    votes: np.ndarray
+    weighted: np.ndarray
     users: np.ndarray
 
 
@@ -44,30 +45,47 @@ class Best(NamedTuple):
 
 
 @kernel
-def pack(starts: np.ndarray, items: np.ndarray, counted: np.ndarray, packed: np.ndarray, end: int) -> int:
-    """Append the counted part of each history at `end`, and return the new end."""
+def pack(starts: np.ndarray, items: np.ndarray, counted: np.ndarray, packed: np.ndarray) -> None:
+    """Fill `packed` with the counted part of each history."""
+    end = 0
     for user in range(len(counted)):
         if counted[user]:
             packed[end] = counted[user]
             for step in range(counted[user]):
                 packed[end + 1 + step] = items[starts[user] + step]
             end += counted[user] + 1
-    return end
 
 
 @kernel
-def renumber(packed: np.ndarray, new_index: np.ndarray) -> None:
-    position = 0
-    while position < len(packed):
-        for place in range(position + 1, position + 1 + packed[position]):
-            packed[place] = new_index[packed[place]]
-        position += packed[position] + 1
+def deal_histories(
+    packed: np.ndarray, begin: int, about: int, block_of: np.ndarray, blocks: int
+) -> tuple[int, np.ndarray, np.ndarray]:
+    """Copy each of the histories in `about` entries from `begin` on to every block that it touches.
+
+    Returns where those histories end, where each block's copies begin, and the copies.
+    """
+    ends, copies = np.zeros(blocks + 1, np.int64), packed[:0].copy()
+    for is_copying in (False, True):
+        latest, cursors, position = np.full(blocks, -1), ends.copy(), begin
+        while position < min(begin + about, len(packed)):
+            history = packed[position : position + 1 + packed[position]]
+            for item in history[1:]:
+                if item < len(block_of) and latest[block_of[item]] != position:
+                    block = block_of[item]
+                    latest[block] = position
+                    if is_copying:
+                        copies[cursors[block] : cursors[block] + len(history)] = history
+                    cursors[block] += len(history)
+            position += len(history)
+        if not is_copying:
+            ends[1:] = np.cumsum(cursors[:-1])
+            copies = np.empty(ends[-1], packed.dtype)
+    return position, ends, copies
 
 
 @kernel
-def sum_by_item(packed: np.ndarray, by_length: np.ndarray, size: int) -> np.ndarray:
-    """For each item, the sums over its histories of `by_length[h]` and of `by_length[h]` · (h − 1)."""
-    sums = np.zeros((size, 2), np.int64)
+def sum_by_item(packed: np.ndarray, by_length: np.ndarray, sums: np.ndarray) -> None:
+    """Add, for each item, the sums over its histories of `by_length[h]` and of `by_length[h]` · (h − 1)."""
     position = 0
     while position < len(packed):
         length = int(packed[position])
@@ -75,29 +93,35 @@ def sum_by_item(packed: np.ndarray, by_length: np.ndarray, size: int) -> np.ndar
             sums[packed[place], 0] += by_length[length]
             sums[packed[place], 1] += by_length[length] * (length - 1)
         position += length + 1
-    return sums
 
 
 @kernel
-def find_visits(packed: np.ndarray, first: int, starts: np.ndarray, positions: np.ndarray) -> None:
-    cursors = starts[:-1].copy()
-    position = 0
-    while position < len(packed):
-        for place in range(position + 1, position + 1 + packed[position]):
-            row = packed[place] - first
-            if 0 <= row < len(cursors):
-                positions[cursors[row]] = position
-                cursors[row] += 1
-        position += packed[position] + 1
+def find_postings(packed: np.ndarray, first: int, starts: np.ndarray, positions: np.ndarray) -> None:
+    cursors, width = starts[:-1].copy(), uint64(len(starts) - 1)
+    # Few entries are of these items, and no branch could guess which. So they are first gathered without one.
+    rows, owners = np.empty(_CHUNK + 1, np.uint32), np.empty(_CHUNK + 1, np.uint32)
+    owner = following = uint64(0)
+    for begin in range(0, len(packed), _CHUNK):
+        found = uint64(0)
+        for entry in range(uint64(begin), uint64(min(begin + _CHUNK, len(packed)))):
+            place = uint64(entry)
+            is_length, row = place == following, uint64(packed[place]) - uint64(first)
+            owner = place if is_length else owner
+            following = place + ONE + packed[place] if is_length else following
+            rows[found], owners[found] = row, owner
+            found += uint64((row < width) & (not is_length))
+        for entry in range(found):
+            positions[cursors[rows[entry]]] = owners[entry]
+            cursors[rows[entry]] += 1
 
 
 @kernel
 def count_rows(
-    visits: Visits,
+    postings: Postings,
     row: int,
     last: int,
-    votes_by_length: np.ndarray,
-    item_votes: np.ndarray,
+    weight_by_length: np.ndarray,
+    weighted_users: np.ndarray,
     work: np.ndarray,
     unit: float,
     shift: np.ndarray,
@@ -112,18 +136,18 @@ def count_rows(
 
     Returns the next row and the number of pairs written. The counts in `cells` are zero before and after.
     """
-    size, packed = len(cells), visits.packed
+    size, packed = len(cells), postings.packed
     room = min(4 * keep, size) + 1
     best = Best(np.empty(room), np.empty(room, np.uint32), np.empty(room, np.uint64), np.empty(room, np.int64))
-    no_votes, written = np.zeros_like(votes_by_length), 0
+    no_weights, written = np.zeros_like(weight_by_length), 0
     while row < last and written + keep <= len(out.item):
-        begin, end = visits.starts[row - visits.first], visits.starts[row - visits.first + 1]
-        positions, ahead = visits.positions[begin:], work[row] // max(end - begin, 1) * packed.itemsize
-        # A cell holds the votes above the number of users, so that one addition counts both.
+        begin, end = postings.starts[row - postings.first], postings.starts[row - postings.first + 1]
+        positions, ahead = postings.positions[begin:], work[row] // max(end - begin, 1) * packed.itemsize
+        # A cell holds the weighted count above the number of users, so that one addition counts both.
         user_bits = _bit_length(end - begin)
-        both_fit = user_bits + _bit_length(item_votes[row]) <= 64
+        both_fit = user_bits + _bit_length(weighted_users[row]) <= 64
         low_bits, one_user = (uint64(user_bits), ONE) if both_fit else (uint64(0), uint64(0))
-        _add(packed, positions, end - begin, ahead, votes_by_length, low_bits, one_user, cells)
+        _add(packed, positions, end - begin, ahead, weight_by_length, low_bits, one_user, cells)
         cells[row]["count"] = 0
 
         # A heavy row is swept whole; a light one is read back through its own histories.
@@ -131,10 +155,10 @@ def count_rows(
         held = _collect(cells, touched, found, items, low_bits, unit, shift[row], offset[row], keep, best)
 
         if not both_fit:
-            _add(packed, positions, end - begin, ahead, no_votes, low_bits, ONE, cells)
+            _add(packed, positions, end - begin, ahead, no_weights, low_bits, ONE, cells)
         for place in range(held):
             candidate, cell = best.candidates[place], best.cells[place]
-            out.item[written], out.candidate[written], out.votes[written] = row, candidate, cell >> low_bits
+            out.item[written], out.candidate[written], out.weighted[written] = row, candidate, cell >> low_bits
             out.users[written] = cell & ((ONE << low_bits) - ONE) if both_fit else cells[candidate]["count"]
             written += 1
         if not both_fit:
@@ -148,9 +172,9 @@ def count_rows(
 def _add(
     packed: np.ndarray,
     positions: np.ndarray,
-    visits: int,
+    histories: int,
     history_bytes: int,
-    votes_by_length: np.ndarray,
+    weight_by_length: np.ndarray,
     low_bits: int,
     one_user: int,
     cells: np.ndarray,
@@ -158,21 +182,21 @@ def _add(
     # Waiting for histories to arrive from memory would take as long as counting them, so fetch later ones early.
     lines, per_line = min(history_bytes // 64 + 2, 14), 64 // packed.itemsize
     look_ahead = 3 if lines > 4 else 8
-    for visit in range(visits):
-        later = positions[min(visit + look_ahead, len(positions) - 1)]
+    for history in range(histories):
+        later = positions[min(history + look_ahead, len(positions) - 1)]
         for line in range(lines):
             prefetch(packed, later + line * per_line)
-        position = uint64(positions[visit])
-        step = uint64(votes_by_length[packed[position]]) << low_bits | one_user
+        position = uint64(positions[history])
+        step = uint64(weight_by_length[packed[position]]) << low_bits | one_user
         for place in range(position + ONE, position + ONE + packed[position]):
             cells[packed[place]]["count"] += step
 
 
 @lean_kernel
-def _list_items(packed: np.ndarray, positions: np.ndarray, visits: int, touched: np.ndarray) -> int:
+def _list_items(packed: np.ndarray, positions: np.ndarray, histories: int, touched: np.ndarray) -> int:
     found = uint64(0)
-    for visit in range(visits):
-        position = uint64(positions[visit])
+    for history in range(histories):
+        position = uint64(positions[history])
         for place in range(position + ONE, position + ONE + packed[position]):
             touched[found] = packed[place]
             found += ONE

@@ -1,13 +1,22 @@
-"""Laying a weights table out for the scoring kernel, in shards of candidates that each fit the budget."""
+"""Laying a model out for the scoring kernel, in shards of candidates that each fit the budget."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from recsys_spark.engine.block.score_kernels import count_entries, place_entries
-from recsys_spark.engine.shape import Background, Scores, Selection, require_finite
-from recsys_spark.spark.arrays import MappedArrays
+from recsys_spark.engine.block.sparse_rows import SparseRows
+from recsys_spark.engine.shape import Background, Scores, Selection
+from recsys_spark.spark import passes
+from recsys_spark.spark.arrays import SharedArrays
 from recsys_spark.storage import tables
+from recsys_spark.storage.tables import RowGroup
+
+if TYPE_CHECKING:
+    from recsys_spark.spark.workspace import Workspace
 
 _BYTES_PER_WEIGHT = 8
 _MOST_SHARDS = 256
@@ -15,47 +24,41 @@ _MOST_SHARDS = 256
 
 @dataclass(frozen=True)
 class PackedScores:
-    common: MappedArrays
-    shards: list[MappedArrays]
+    """`common` has the keys and the background, and each of `shards` its own candidates in background order."""
+
+    common: SharedArrays
+    rows: SparseRows
+    shards: list[SharedArrays]
 
 
-def pack_scores(scores: Scores, selection: Selection, budget: int) -> PackedScores:
-    """Streams the table; weights of items that no list may hold are left out."""
-    shard_of = _assign_shards(scores.weights, selection.eligible, budget)
-    counts = np.zeros((max(shard_of.max(initial=0), 0) + 1, max(len(scores.keys), 1)), np.int64)
-    for batch in tables.scan(scores.weights, ["item", "candidate"]):
-        count_entries(np.asarray(batch["item"]), np.asarray(batch["candidate"]), shard_of, counts)
-
-    shards, targets = [], []
-    for number, row_sizes in enumerate(counts):
-        offsets = np.concatenate([[0], np.cumsum(row_sizes)])
-        shard = MappedArrays().add(offsets=offsets, **_background_order(scores.background, shard_of == number))
-        candidates = shard.allocate("candidates", offsets[-1], np.uint32)
-        targets.append((offsets, candidates, shard.allocate("weights", offsets[-1], np.float32)))
-        shards.append(shard)
-    for batch in tables.scan(scores.weights, ["item", "candidate", "weight"]):
-        columns = [np.asarray(column) for column in batch.columns]
-        require_finite(columns[2])
-        for number, target in enumerate(targets):
-            place_entries(*columns, shard_of, number, *target)
-
-    background = scores.background
-    common = MappedArrays().add(
-        keys=scores.keys, constants=background.constants, history=background.history, candidate=background.candidate
+def pack_scores(workspace: Workspace | None, scores: Scores, selection: Selection, budget: int) -> PackedScores:
+    """Weights of items that no list may hold are left out."""
+    shard_of, background = _assign_shards(workspace, scores.weights, selection.eligible, budget), scores.background
+    factors = {"constants": background.constants, "history": background.history, "candidate": background.candidate}
+    return PackedScores(
+        SharedArrays.of(workspace, keys=scores.keys, **factors),
+        SparseRows.of(workspace, scores.weights, len(scores.keys), shard_of),
+        [
+            SharedArrays.of(workspace, **_background_order(background, shard_of == number))
+            for number in range(max(shard_of.max(initial=0), 0) + 1)
+        ],
     )
-    return PackedScores(common, shards)
 
 
-def _assign_shards(weights: str, eligible: np.ndarray, budget: int) -> np.ndarray:
+def _assign_shards(workspace: Workspace | None, weights: str, eligible: np.ndarray, budget: int) -> np.ndarray:
     """Each item's shard, or -1 if it is not eligible."""
-    shard_of = np.zeros(len(eligible), np.int16)
-    total = tables.count_rows(weights) * _BYTES_PER_WEIGHT
+    groups, items = tables.row_groups(weights), len(eligible)
+    shard_of, total = np.zeros(items, np.int16), sum(group.rows for group in groups) * _BYTES_PER_WEIGHT
+
+    def column_sizes(run: Sequence[RowGroup]) -> np.ndarray:
+        sizes = np.zeros(items, np.int64)
+        for batch in tables.scan_groups(run, ["candidate"]):
+            np.add.at(sizes, np.asarray(batch["candidate"]), 1)
+        return sizes
+
     if total > budget:
-        sizes = np.zeros(len(eligible), np.int64)
-        for batch in tables.scan(weights, ["candidate"]):
-            sizes += np.bincount(np.asarray(batch["candidate"]), minlength=len(eligible))
-        before = np.cumsum(sizes) - sizes
-        shard_of[:] = before * _BYTES_PER_WEIGHT // max(budget, total // _MOST_SHARDS)
+        sizes = passes.aggregate(workspace, groups, column_sizes, passes.summed)
+        shard_of[:] = (np.cumsum(sizes) - sizes) * _BYTES_PER_WEIGHT // max(budget, total // _MOST_SHARDS)
     shard_of[~eligible] = -1
     return shard_of
 

@@ -35,6 +35,11 @@ def empty_entries(rows: int, k: int) -> np.ndarray:
     return np.full((rows, k), EMPTY, np.int64)
 
 
+def items_and_scores(entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    lists = Lists.unpack(entries.reshape(1, -1))
+    return lists.items[0], lists.scores[0]
+
+
 @inlined
 def ranked(score: float, item: int, flag: int) -> int:
     # Adding zero turns −0 into 0.
@@ -68,6 +73,20 @@ def offer(best: np.ndarray, entry: int, category: np.ndarray, per_category: int)
     for place in range(np.uint64(last + 1)):
         best[place], entry = max(best[place], entry), min(best[place], entry)
     return last if enters else -1
+
+
+@inlined
+def push(heap: np.ndarray, entry: int) -> None:
+    """As `offer`, for lists of hundreds with no categories. They are kept as a heap, with the worst on top."""
+    if entry > heap[0]:
+        place, child = 0, 1
+        while child < len(heap):
+            child += child + 1 < len(heap) and heap[child + 1] < heap[child]
+            if heap[child] >= entry:
+                break
+            heap[place] = heap[child]
+            place, child = child, 2 * child + 1
+        heap[place] = entry
 
 
 @inlined

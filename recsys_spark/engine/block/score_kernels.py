@@ -137,32 +137,33 @@ def top_k(
 
 @lean_kernel
 def best_neighbours(
+    rows: np.ndarray,
     item: np.ndarray,
     candidate: np.ndarray,
     weight: np.ndarray,
     users: np.ndarray,
-    min_users: int,
-    factors: Factors,
+    history_factors: np.ndarray,
+    candidate_factors: np.ndarray,
     eligible: np.ndarray,
     category: np.ndarray,
     per_category: int,
+    min_users: int,
     lists: np.ndarray,
-    pair_counts: np.ndarray,
+    origins: np.ndarray,
 ) -> None:
-    """Merge a batch of weights into each item's ranked list, keeping `pair_counts` in step."""
-    history, candidate_factors = factors.history, factors.candidate
+    """Offer each weight to the ranked list that `rows` names. `origins` keeps the weight that each entry came from."""
     for entry in range(len(item)):
-        j, i = item[entry], candidate[entry]
+        row, j, i = rows[entry], item[entry], candidate[entry]
         # No count means that the pair does not come from users, so it gives nothing away.
         if (users[entry] >= min_users or users[entry] == 0) and weight[entry] > 0 and i != j:
-            offered = ranked(weight[entry] + _dot(history[j], candidate_factors, i), i, 1)
-            if offered > lists[j, -1] and eligible[i]:
-                place = offer(lists[j], offered, category, per_category)
-                while place >= 0 and lists[j, place] != offered:
-                    pair_counts[j, place] = pair_counts[j, place - 1]
+            offered = ranked(weight[entry] + _dot(history_factors[j], candidate_factors, i), i, 1)
+            if offered > lists[row, -1] and eligible[i]:
+                place = offer(lists[row], offered, category, per_category)
+                while place >= 0 and lists[row, place] != offered:
+                    origins[row, place] = origins[row, place - 1]
                     place -= 1
                 if place >= 0:
-                    pair_counts[j, place] = users[entry]
+                    origins[row, place] = entry
 
 
 @kernel
@@ -184,32 +185,6 @@ def sort_histories(histories: Histories) -> None:
                 if len(x):
                     x[place - 1], x[place] = x[place], x[place - 1]
                 place -= 1
-
-
-@kernel
-def count_entries(item: np.ndarray, candidate: np.ndarray, shard_of: np.ndarray, counts: np.ndarray) -> None:
-    for entry in range(len(item)):
-        shard = shard_of[candidate[entry]]
-        if shard >= 0:
-            counts[shard, item[entry]] += 1
-
-
-@kernel
-def place_entries(
-    item: np.ndarray,
-    candidate: np.ndarray,
-    weight: np.ndarray,
-    shard_of: np.ndarray,
-    shard: int,
-    cursors: np.ndarray,
-    candidates: np.ndarray,
-    weights: np.ndarray,
-) -> None:
-    for entry in range(len(item)):
-        if shard_of[candidate[entry]] == shard:
-            place = cursors[item[entry]]
-            candidates[place], weights[place] = candidate[entry], weight[entry]
-            cursors[item[entry]] = place + 1
 
 
 @inlined

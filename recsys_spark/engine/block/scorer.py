@@ -1,6 +1,9 @@
 """Turning histories into lists, with no Spark. Batch tasks and live scoring both use this."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,33 +11,42 @@ from recsys_spark.engine.block.packing import PackedScores, pack_scores
 from recsys_spark.engine.block.ranking import Lists, empty_entries
 from recsys_spark.engine.block.score_kernels import Barred, Factors, Histories, Scratch, Shard, sort_histories, top_k
 from recsys_spark.engine.shape import Scores, Selection
-from recsys_spark.spark.arrays import MappedArrays
+from recsys_spark.spark.arrays import HostArrays, SharedArrays
+
+if TYPE_CHECKING:
+    from recsys_spark.spark.workspace import Workspace
 
 NO_WEIGHTS = np.zeros(0, np.float32)
 
 
 @dataclass(frozen=True)
 class PackedModel:
-    """All that a `Scorer` needs, as files."""
+    """All that a `Scorer` needs."""
 
     personal: PackedScores
     fallback: PackedScores
-    selection: MappedArrays
+    selection: SharedArrays
     per_category: int
     repeats: bool
     k: int
 
     @staticmethod
-    def pack(personal: Scores, fallback: Scores, selection: Selection, budget: int) -> "PackedModel":
-        arrays = MappedArrays().add(items=selection.items, eligible=selection.eligible, category=selection.category)
+    def pack(
+        workspace: Workspace | None, personal: Scores, fallback: Scores, selection: Selection, budget: int
+    ) -> PackedModel:
+        """With no workspace, it is for this process."""
         return PackedModel(
-            pack_scores(personal, selection, budget),
-            pack_scores(fallback, selection, budget),
-            arrays,
+            pack_scores(workspace, personal, selection, budget),
+            pack_scores(workspace, fallback, selection, budget),
+            SharedArrays.of(workspace, items=selection.items, eligible=selection.eligible, category=selection.category),
             selection.per_category,
             selection.repeats,
             selection.k,
         )
+
+    @property
+    def weights(self) -> list[HostArrays]:
+        return [self.personal.rows.entries, self.fallback.rows.entries]
 
 
 class Scorer:
@@ -66,7 +78,7 @@ class Scorer:
         return lists
 
     def _merge(
-        self, scores: "_OpenScores", users: np.ndarray, histories: Histories, barred: Barred, entries: np.ndarray
+        self, scores: _OpenScores, users: np.ndarray, histories: Histories, barred: Barred, entries: np.ndarray
     ) -> None:
         rules = self._category, self.model.per_category
         for number in range(len(scores.shards)):
@@ -81,13 +93,17 @@ class _OpenScores:
         self.keys = common.pop("keys")
         self.factors = Factors(**common)
         self.scratch = Scratch.make(*self.factors.candidate.shape)
-        self.shards = packed.shards
+        self.shards, self._rows = packed.shards, packed.rows
         self._mapped: dict[int, Shard] = {}
+        self.shard(0)
 
     def shard(self, number: int) -> Shard:
         """Only one shard is mapped at a time."""
         if number not in self._mapped:
-            self._mapped = {number: Shard(**self.shards[number].open())}
+            rows = self._rows.open(number)
+            self._mapped = {
+                number: Shard(rows["offsets"], rows["candidate"], rows["weight"], **self.shards[number].open())
+            }
         return self._mapped[number]
 
 

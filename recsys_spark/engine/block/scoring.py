@@ -1,17 +1,14 @@
 """Scoring by streaming histories past a mapped model."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
-from recsys_spark.engine.block.packing import PackedScores
 from recsys_spark.engine.block.score_kernels import Barred, Histories
 from recsys_spark.engine.block.scorer import NO_WEIGHTS, PackedModel, Scorer
 from recsys_spark.engine.shape import FALLBACK, PERSONAL, Scores, Selection, indices_of, list_starts, lists_schema
-from recsys_spark.spark.arrays import MappedArrays
-from recsys_spark.spark.tasks import Batches, map_table, pick
+from recsys_spark.spark.tasks import Batches, Scan, pick, write_table
 from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 
@@ -21,27 +18,14 @@ _ROWS_PER_BATCH = 1 << 22
 def write_lists(
     workspace: Workspace, requests: str, personal: Scores, fallback: Scores, selection: Selection, path: str
 ) -> None:
-    packed = PackedModel.pack(personal, fallback, selection, workspace.budget)
-    shipped: list[MappedArrays] = []
-
-    def ship(shipment: MappedArrays) -> MappedArrays:
-        shipped.append(workspace.ship(shipment))
-        return shipped[-1]
-
-    def ship_scores(scores: PackedScores) -> PackedScores:
-        return PackedScores(ship(scores.common), [ship(shard) for shard in scores.shards])
-
-    model = replace(
-        packed,
-        personal=ship_scores(packed.personal),
-        fallback=ship_scores(packed.fallback),
-        selection=ship(packed.selection),
-    )
     given = tables.read_schema(requests)
     columns = [name for name in given.names if name not in ("counted", "recent", "times", "days")]
     schema = lists_schema(given.field("user").type, selection.items.type)
-    map_table(workspace, requests, columns, partial(_score, model), schema, path, encoded=True)
-    workspace.release(*shipped)
+    with workspace.temporaries():
+        model = PackedModel.pack(workspace, personal, fallback, selection, workspace.budget)
+        files = [file for weights in model.weights for file in weights.files]
+        scan = Scan.of_users(workspace, requests, columns, encoded=True, shared_files=files)
+        write_table(workspace, scan, partial(_score, model), schema, path)
 
 
 def _score(model: PackedModel, batches: Batches) -> Batches:

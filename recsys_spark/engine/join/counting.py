@@ -16,9 +16,12 @@ from recsys_spark.engine.counts import (
     PairFunction,
     Terms,
     index_order,
+    with_extra_ids,
 )
 from recsys_spark.engine.join.columns import lookup
 from recsys_spark.spark.columns import NAMESPACE
+from recsys_spark.spark.frames import read_frame, write_frame
+from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 
 _PAIRS_PER_TASK = 4_000_000
@@ -31,6 +34,11 @@ def _column(term: str) -> str:
 
 
 class JoinCounter(Counter):
+    def __init__(self, workspace: Workspace, histories: str, extra_ids: pa.Array | None) -> None:
+        super().__init__(workspace, histories, extra_ids)
+        found = {row[0]: row[1] for row in read_frame(workspace.spark, histories).groupBy("counted").count().collect()}
+        self.users_by_length = np.array([found.get(length, 0) for length in range(max([1, *found]) + 1)])
+
     def write_pairs(self, counts: ItemCounts, formula: PairFormula, path: str) -> None:
         pairs = self._pairs(counts, {**formula.terms, **formula.ratio.arrays()})
         if formula.first_items is not None:
@@ -45,7 +53,7 @@ class JoinCounter(Counter):
             pairs = ranked.where(F.col("rank") <= formula.neighbours)
         weight = formula.weight(NAMESPACE, F.col("c"), _J, _I).cast("float")
         weights = pairs.select("item", "candidate", weight.alias("weight"), F.col("users").cast("int"))
-        tables.write_frame(weights.where(F.col("weight") > 0) if formula.positive_only else weights, path)
+        write_frame(weights.where(F.col("weight") > 0) if formula.positive_only else weights, path)
 
     def sum_pairs(self, counts: ItemCounts, value: PairFunction, terms: Mapping[str, np.ndarray]) -> np.ndarray:
         steps = F.rint(value(NAMESPACE, F.col("c"), _J, _I) * SUM_STEPS).cast("long")
@@ -54,9 +62,9 @@ class JoinCounter(Counter):
         totals[np.asarray(found["candidate"])] = np.asarray(found["total"]) / SUM_STEPS
         return totals
 
-    def _count_items(self, votes_by_length: np.ndarray) -> tuple[pa.Array, np.ndarray, np.ndarray, np.ndarray]:
-        histories = self._with_votes(tables.read_frame(self.workspace.spark, self.histories), votes_by_length)
-        held = histories.select("counted", "votes", F.posexplode("items").alias("position", "id"))
+    def _count_items(self, weight_by_length: np.ndarray) -> tuple[pa.Array, np.ndarray, np.ndarray, np.ndarray]:
+        histories = self._with_weights(read_frame(self.workspace.spark, self.histories), weight_by_length)
+        held = histories.select("counted", "user_weight", F.posexplode("items").alias("position", "id"))
 
         def total(value: Column | int) -> Column:
             return F.sum(F.when(F.col("position") < F.col("counted"), value).otherwise(0))
@@ -64,25 +72,26 @@ class JoinCounter(Counter):
         path = self.workspace.temp_table()
         sums = (
             total(1).alias("users"),
-            total(F.col("votes")).alias("votes"),
-            total(F.col("votes") * (F.col("counted") - 1)).alias("pair_votes"),
+            total(F.col("user_weight")).alias("weighted_users"),
+            total(F.col("user_weight") * (F.col("counted") - 1)).alias("weighted_pairs"),
         )
-        tables.write_frame(held.groupBy("id").agg(*sums), path)
+        write_frame(held.groupBy("id").agg(*sums), path)
         found = tables.read_arrow(path)
-        ids = self._with_extra_ids(found["id"].combine_chunks())
-        users, votes, pair_votes = (
-            np.pad(np.asarray(found[name]), (0, len(ids) - len(found))) for name in ("users", "votes", "pair_votes")
+        ids = with_extra_ids(found["id"].combine_chunks(), self.extra_ids)
+        users, weighted_users, weighted_pairs = (
+            np.pad(np.asarray(found[name]), (0, len(ids) - len(found)))
+            for name in ("users", "weighted_users", "weighted_pairs")
         )
         order = index_order(ids, users)
-        return ids.take(order), users[order], votes[order], pair_votes[order]
+        return ids.take(order), users[order], weighted_users[order], weighted_pairs[order]
 
     def _counted(self) -> DataFrame:
-        histories = tables.read_frame(self.workspace.spark, self.histories).where(F.col("counted") > 0)
+        histories = read_frame(self.workspace.spark, self.histories).where(F.col("counted") > 0)
         return histories.select("user", "counted", F.slice("items", 1, F.col("counted")).alias("items"))
 
-    def _with_votes(self, histories: DataFrame, votes_by_length: np.ndarray) -> DataFrame:
-        lengths = np.arange(len(votes_by_length), dtype=np.int32)
-        return histories.join(lookup(self.workspace, counted=lengths, votes=votes_by_length), "counted", "inner")
+    def _with_weights(self, histories: DataFrame, weight_by_length: np.ndarray) -> DataFrame:
+        lengths = np.arange(len(weight_by_length), dtype=np.int32)
+        return histories.join(lookup(self.workspace, counted=lengths, user_weight=weight_by_length), "counted", "inner")
 
     def _pairs(self, counts: ItemCounts, terms: Mapping[str, np.ndarray]) -> DataFrame:
         """One row per pair that co-occurs: `item`, `candidate`, `c`, `users`, and each side's terms."""
@@ -93,15 +102,15 @@ class JoinCounter(Counter):
 
         # Both sides of the self-join come from one row, so a history travels once per item and not once per pair.
         total_pairs = int(self.users_by_length @ np.arange(len(self.users_by_length), dtype=np.float64) ** 2)
-        visits = self._with_votes(histories, counts.votes_by_length).select(
-            F.explode("items").alias("item"), "items", "votes"
+        postings = self._with_weights(histories, counts.weight_by_length).select(
+            F.explode("items").alias("item"), "items", "user_weight"
         )
-        by_item = visits.repartition(max(self.workspace.cores, total_pairs // _PAIRS_PER_TASK), "item")
-        joined = by_item.select("item", "votes", F.explode("items").alias("candidate"))
+        by_item = postings.repartition(max(self.workspace.cores, total_pairs // _PAIRS_PER_TASK), "item")
+        joined = by_item.select("item", "user_weight", F.explode("items").alias("candidate"))
         pairs = (
             joined.where(F.col("item") != F.col("candidate"))
             .groupBy("item", "candidate")
-            .agg((F.sum("votes") * counts.unit).alias("c"), F.count("*").alias("users"))
+            .agg((F.sum("user_weight") * counts.unit).alias("c"), F.count("*").alias("users"))
         )
         terms = {_column(name): values for name, values in terms.items()}
         per_item = lookup(self.workspace, index=indices, **terms)

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_type
 
 from recsys_spark.engine.join.background import background_lists, depth_for
 from recsys_spark.engine.join.columns import broadcast_if_small, cut_to_k, dot, factor_columns, lookup
-from recsys_spark.engine.shape import FALLBACK, PERSONAL, Scores, Selection, indices_of, list_starts, require_finite
+from recsys_spark.engine.shape import FALLBACK, PERSONAL, Scores, Selection, require_finite
+from recsys_spark.spark.frames import read_frame, write_frame
 from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 
@@ -25,9 +25,9 @@ _TERMS_PER_TASK = 1_500_000
 def write_lists(
     workspace: Workspace, requests: str, personal: Scores, fallback: Scores, selection: Selection, path: str
 ) -> None:
-    users = tables.read_frame(workspace.spark, requests)
+    users = read_frame(workspace.spark, requests)
     key_column = "keys" if "keys" in users.columns else "items"
-    sizes = _Sizes.of(requests, key_column, personal.keys)
+    sizes = _Sizes.of(workspace, users, key_column, personal.keys)
     barring = ["excluded"] if selection.repeats else ["excluded", "items", "seen"]
     users = users.withColumn("barred", F.concat(*barring))
     ids = lookup(workspace, id=selection.items, candidate=np.arange(len(selection.items), dtype=np.int32))
@@ -47,28 +47,25 @@ def write_lists(
 
     source = F.when(F.col("personal"), PERSONAL).otherwise(FALLBACK)
     named = lists.join(ids, "candidate", "inner")
-    tables.write_frame(named.select("user", "rank", F.col("id").alias("item"), "score", source.alias("source")), path)
+    write_frame(named.select("user", "rank", F.col("id").alias("item"), "score", source.alias("source")), path)
 
 
 @dataclass
 class _Sizes:
     """Facts about the histories, for sizing tasks and fixed-point sums. `strangers` have no known key."""
 
-    entries: int = 0
-    strangers: int = 0
-    heaviest: float = 1.0
+    entries: int
+    strangers: int
+    heaviest: float
 
     @staticmethod
-    def of(requests: str, key_column: str, keys: pa.Array) -> "_Sizes":
-        sizes = _Sizes()
-        for batch in tables.scan(requests, [key_column, "weights"]):
-            starts, is_known = list_starts(batch[key_column]), indices_of(batch[key_column].flatten(), keys) >= 0
-            known = np.diff(np.concatenate([[0], np.cumsum(is_known)])[starts])
-            strongest = pc.max(pc.abs(batch["weights"].flatten())).as_py() or 1.0
-            sizes.entries += int(known.sum())
-            sizes.strangers += int(np.count_nonzero(known == 0))
-            sizes.heaviest = max(sizes.heaviest, float(known.max(initial=0)) * strongest)
-        return sizes
+    def of(workspace: Workspace, users: DataFrame, key_column: str, keys: pa.Array) -> "_Sizes":
+        held = users.select("user", F.explode(key_column).alias("key"))
+        known = _join_on_ids(held, lookup(workspace, key=keys), "key", keys.type).groupBy("user").count()
+        counts = known.agg(F.sum("count"), F.count("*"), F.max("count"))
+        everyone = users.agg(F.count("*"), F.max(F.array_max(F.transform("weights", lambda x: F.abs(x)))))
+        entries, with_keys, longest, total, strongest = counts.crossJoin(everyone).collect()[0]
+        return _Sizes(entries or 0, total - with_keys, max(1.0, (longest or 0) * (strongest or 1.0)))
 
 
 class _Scoring:
@@ -76,13 +73,17 @@ class _Scoring:
         self, workspace: Workspace, scores: Scores, selection: Selection, sizes: _Sizes, ids: DataFrame
     ) -> None:
         self.workspace, self.scores, self.selection, self.sizes, self.ids = workspace, scores, selection, sizes, ids
-        self.stored, self.largest, self.negatives = 0, 0.0, np.zeros(len(scores.keys), np.int64)
-        for batch in tables.scan(scores.weights, ["item", "weight"]):
-            weights = batch["weight"].to_numpy(zero_copy_only=False)
-            require_finite(weights)
-            self.stored += len(weights)
-            self.largest = max(self.largest, float(np.abs(weights).max(initial=0)))
-            self.negatives += np.bincount(np.asarray(batch["item"])[weights < 0], minlength=len(scores.keys))
+        self.stored, self.largest, self.negatives = (
+            tables.count_rows(scores.weights),
+            0.0,
+            np.zeros(len(scores.keys), np.int64),
+        )
+        if self.stored:
+            weight = F.coalesce("weight", F.lit(float("nan")))
+            rows = read_frame(workspace.spark, scores.weights).groupBy("item")
+            item, largest, negatives = map(np.asarray, rows.agg(F.max(F.abs(weight)), F.count_if(weight < 0)).toArrow())
+            require_finite(largest)
+            self.largest, self.negatives[item] = float(largest.max()), negatives
 
     def history(self, held: DataFrame) -> DataFrame:
         """The known keys of each user, as `item` indices with their history factors."""
@@ -104,7 +105,7 @@ class _Scoring:
         stand_ins = pa.table(
             {"item": -1 - depths, "candidate": candidates, "weight": np.zeros(len(depths), np.float32)}
         )
-        weights = tables.read_frame(self.workspace.spark, self.scores.weights).drop("users")
+        weights = read_frame(self.workspace.spark, self.scores.weights).drop("users")
         weights = weights.unionByName(self.workspace.share(stand_ins))
 
         # Barred items ride along as rows of their own, so that one aggregate settles everything about a pair.

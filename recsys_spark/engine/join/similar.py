@@ -5,8 +5,8 @@ from pyspark.sql import functions as F
 
 from recsys_spark.engine.join.columns import cut_to_k, dot, factor_columns, lookup
 from recsys_spark.engine.shape import Scores, Selection
+from recsys_spark.spark.frames import read_frame, write_frame
 from recsys_spark.spark.workspace import Workspace
-from recsys_spark.storage import tables
 
 
 def write_similar(workspace: Workspace, scores: Scores, selection: Selection, min_users: int, path: str) -> None:
@@ -22,7 +22,7 @@ def write_similar(workspace: Workspace, scores: Scores, selection: Selection, mi
         **factor_columns("g", background.candidate),
     )
     supported = (F.col("users") >= min_users) | (F.col("users") == 0)
-    weights = tables.read_frame(workspace.spark, scores.weights)
+    weights = read_frame(workspace.spark, scores.weights)
     shown = weights.where(supported & (F.col("weight") > 0) & (F.col("item") != F.col("candidate")))
     scored = (
         shown.join(owners, "item", "inner")
@@ -30,4 +30,4 @@ def write_similar(workspace: Workspace, scores: Scores, selection: Selection, mi
         .withColumn("score", (F.col("weight") + dot("f", "g", background.rank)).cast("float"))
     )
     ranked = cut_to_k(scored, "item", selection)
-    tables.write_frame(ranked.select(F.col("id").alias("item"), "rank", "similar", "score", "users"), path)
+    write_frame(ranked.select(F.col("id").alias("item"), "rank", "similar", "score", "users"), path)
