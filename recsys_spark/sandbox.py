@@ -15,7 +15,7 @@ from pyspark.sql import DataFrame, SparkSession
 from recsys_spark.errors import InputError
 from recsys_spark.histories.build import HistoryFacts, undeclared_roles, write_histories
 from recsys_spark.histories.log import Log
-from recsys_spark.inputs.contents import AN_EXPORT, digest, is_export
+from recsys_spark.inputs.contents import AN_EXPORT, digests_of, is_export
 from recsys_spark.inputs.events import Events, read_events
 from recsys_spark.inputs.formats.registry import refuse_unused_format
 from recsys_spark.inputs.formats.text_files import for_each
@@ -102,13 +102,11 @@ class Sandbox:
 
     def store(self, events: Frame | str | Path, settings: Settings) -> Read:
         listing = list_input(self._view(events) if isinstance(events, Frame) else str(events), settings.input)
-        self._pass_over_exports_and_copies(listing)
-        refuse_unused_format(listing.sources, settings.input, "input")
-        found = read_events(self.spark, self.new_path, listing.sources, settings.input, Memory())
-        paths = {
-            source.number: "The events" if isinstance(events, Frame) else source.path for source in listing.sources
-        }
         with self.workspace(settings) as workspace:
+            _pass_over_exports_and_copies(workspace, listing)
+            refuse_unused_format(listing.sources, settings.input, "input")
+            found = read_events(self.spark, self.new_path, listing.sources, settings.input, Memory(), (), workspace)
+            paths = {one.number: "The events" if isinstance(events, Frame) else one.path for one in listing.sources}
             batch, profile = store_events(workspace, found, paths, settings.input, self.folder, uuid.uuid4().hex)
         memory = found.memory.model_copy(update={"id_types": settle_id_types([batch], settings.input, {})})
         return Read(listing, found, Rows(self.spark, self.folder, [batch], profile, memory))
@@ -133,17 +131,6 @@ class Sandbox:
         for view in self._views:
             self.spark.catalog.dropTempView(view)
         file_system(self.folder).delete(self.folder)
-
-    def _pass_over_exports_and_copies(self, listing: Listing) -> None:
-        sources = [source for source in listing.sources if not source.is_table]
-        exports = for_each(is_export, sources)
-        digests = for_each(lambda source: digest(self.spark, source), sources) if len(sources) > 1 else sources
-        first = dict(zip(reversed(digests), reversed(sources), strict=True))
-        for source, one, was_exported in zip(sources, digests, exports, strict=True):
-            if was_exported or first[one] != source:
-                listing.passed_over[source.path] = AN_EXPORT if was_exported else "a copy of another"
-        listing.sources = [source for source in listing.sources if source.path not in listing.passed_over]
-        listing.require_data()
 
     def _view(self, frame: Frame) -> str:
         if not isinstance(frame, DataFrame):
@@ -173,3 +160,14 @@ class Sandbox:
         path = self.new_path()
         tables.write_arrow(pa.table(columns, frame.column_names), path)
         return path
+
+
+def _pass_over_exports_and_copies(workspace: Workspace, listing: Listing) -> None:
+    sources = [source for source in listing.sources if not source.is_table]
+    digests, seen = digests_of(workspace, sources if len(sources) > 1 else []), set()
+    for source, was_exported in zip(sources, for_each(is_export, sources), strict=True):
+        if was_exported or digests.get(source) in seen:
+            listing.passed_over[source.path] = AN_EXPORT if was_exported else "a copy of another"
+        seen.add(digests.get(source))
+    listing.sources = [source for source in listing.sources if source.path not in listing.passed_over]
+    listing.require_data()

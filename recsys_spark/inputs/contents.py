@@ -4,16 +4,18 @@ import hashlib
 import json
 import re
 import uuid
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyspark.sql import SparkSession
 
 from recsys_spark.inputs import limits
 from recsys_spark.inputs.formats.columnar import table_version
-from recsys_spark.inputs.formats.text_files import CHUNK, open_bytes
+from recsys_spark.inputs.formats.text_files import CHUNK, open_bytes, scan_each
 from recsys_spark.inputs.sources import Source
+from recsys_spark.spark.workspace import Workspace
 
 AN_EXPORT = "an export of recommendations"
 _EXPORT_HEADER = re.compile(
@@ -21,10 +23,14 @@ _EXPORT_HEADER = re.compile(
 )
 
 
-def digest(spark: SparkSession, source: Source, unpack: bool = True) -> str:
-    """Of a file's decompressed bytes and its partition values, or of a table's version if it has one."""
-    if source.is_table:
-        return digest_of(f"{source.path} {table_version(spark, source) or uuid.uuid4()}")
+def digests_of(workspace: Workspace, sources: Sequence[Source], unpack: bool = True) -> dict[Source, str]:
+    """Of each file's decompressed bytes and its partition values, or of a table's version if it has one."""
+    files, tables = ([one for one in sources if one.is_table == is_table] for is_table in (False, True))
+    of_tables = {one: digest_of(f"{one.path} {table_version(workspace.spark, one) or uuid.uuid4()}") for one in tables}
+    return of_tables | dict(zip(files, scan_each(workspace, partial(_digest, unpack), files), strict=True))
+
+
+def _digest(unpack: bool, source: Source) -> str:
     content, unbroken = hashlib.sha256(), 0
     row_ends = {"csv": (b"\n", b"\r"), "json": (b"}",)}.get(source.format) if unpack else None
     with open_bytes(source.path, whole=True, unpack=unpack) as stream:

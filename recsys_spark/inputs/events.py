@@ -24,6 +24,7 @@ from recsys_spark.inputs.settings import InputSettings
 from recsys_spark.inputs.sources import Source
 from recsys_spark.inputs.table import Reader, Table, reading
 from recsys_spark.spark.session import sql_properties
+from recsys_spark.spark.workspace import Workspace
 
 _ONLY_WHEN_NAMED = ("basket", "segment")
 # The JVM never compiles a method of over 8,000 bytes. Were Spark to fuse all the checks into one, they would run
@@ -57,12 +58,13 @@ def read_events(
     settings: InputSettings,
     memory: Memory,
     accepted: Collection[int] = (),
+    workspace: Workspace | None = None,
 ) -> Events:
     """Plan the reading of `sources`. Those numbered in `accepted` were ingested before, with other settings."""
     given = {role: settings.names(role) for role in ROLES}
     roles = {role: names for role, names in given.items() if names or (names is None and role not in _ONLY_WHEN_NAMED)}
     finder = ColumnFinder(roles, "input", remembered=memory.columns)
-    reader = Reader(spark, new_path, settings, ColumnFinder({}, "input") if settings.select else finder)
+    reader = Reader(spark, new_path, settings, ColumnFinder({}, "input") if settings.select else finder, workspace)
     with sql_properties(spark, planning_properties(sources, settings, settings.time_zone)):
         _check_pattern(spark, settings.timestamp_format)
         tables = read_tables(reader, sources)

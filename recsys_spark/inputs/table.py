@@ -19,6 +19,7 @@ from recsys_spark.inputs.columns import ColumnFinder, Header
 from recsys_spark.inputs.formats.tidy_csv import TidyCsv
 from recsys_spark.inputs.settings import TextFormat
 from recsys_spark.inputs.sources import Source
+from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage.files import spark_path, spark_pattern
 
 SOURCE = "__source"
@@ -35,6 +36,7 @@ class Reader:
     new_path: Callable[[], str]
     text_format: TextFormat
     finder: ColumnFinder
+    workspace: Workspace | None = None  # Whose tasks check large files.
 
 
 @dataclass(frozen=True)

@@ -39,19 +39,24 @@ _PLAIN_CREDENTIALS = ("Simple", "Temporary", "EnvironmentVariable", "IAMInstance
 _MOST_RELAYED_TASKS = 256
 _TASKS_PER_DELIVERY = 8
 _LARGEST_DELIVERY = 256 << 20
-_tried: dict[tuple[str, Store], bool] = {}
-log = logging.getLogger(__name__)
+_TRIAL_BYTES = 1024
+_tried: dict[tuple[str, Store, bool], bool] = {}
+logger = logging.getLogger(__name__)
 
 
-def connect(workspace: Workspace, is_allowed: bool) -> None:
-    """Let the driver and the tasks reach the workspace's store without the JVM, if they can."""
-    root = stores.root_of(workspace.temp_folder)
-    if not root:
+def connect(workspace: Workspace, file: str | None = None) -> None:
+    """Let the driver and the tasks reach the workspace's store without the JVM, or read that of `file`, if they can."""
+    root = stores.root_of(file or workspace.temp_folder)
+    if not root or (file and root == stores.root_of(workspace.temp_folder)):
         return
-    store = _like_hadoops(workspace.temp_folder) if is_allowed else None
-    if store and (root, store) not in _tried:
-        _tried[root, store] = _works(workspace, store)
-    if store and _tried[root, store]:
+    store = _like_hadoops(file or workspace.temp_folder) if workspace.may_bypass_jvm else None
+    if store and (key := (root, store, file is None)) not in _tried:
+        try:
+            _tried[key] = _can_read(workspace, store, file) if file else _can_write(workspace, store)
+        except Exception as error:
+            logger.debug("Tasks cannot reach %s themselves: %s", root, error)
+            _tried[key] = False
+    if store and _tried[key]:
         stores.reachable[root] = store
     else:
         stores.reachable.pop(root, None)
@@ -153,26 +158,46 @@ def _hdfs(url: str, properties: Mapping[str, str]) -> Store | None:
     return Hdfs(url, tuple(sorted((key, text) for key, text in properties.items() if key.startswith(wanted))))
 
 
-def _works(workspace: Workspace, store: Store) -> bool:
+def _can_read(workspace: Workspace, store: Store, file: str) -> bool:
+    def start() -> bytes:
+        with store.open(file) as stream:
+            return stream.read(_TRIAL_BYTES)
+
+    with file_system(file).open(file) as stream:
+        return _in_a_task(workspace, start) == start() == stream.read(_TRIAL_BYTES)
+
+
+def _can_write(workspace: Workspace, store: Store) -> bool:
     """Whether a task, and then the driver, can pass on what the JVM has written, and the JVM can read it back."""
     folder, token = workspace.temp_table(), uuid.uuid4().bytes
     files, first, second, third = file_system(folder), *(f"{folder}/part-{n}.arrow" for n in range(3))
 
-    def copy(_: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        try:
-            with store.open(first) as source, store.create(second) as target:
-                target.write(source.read())
-        except Exception as error:
-            yield pa.record_batch({"error": [repr(error)]})
+    def copy() -> bytes:
+        with store.open(first) as source, store.create(second) as target:
+            target.write(source.read())
+        return token
 
     files.write(first, token)
     try:
-        for row in workspace.spark.range(1, numPartitions=1).mapInArrow(copy, "error string").collect():
-            raise OSError(row["error"])
+        _in_a_task(workspace, copy)
         store.move(second, third)
         return files.read(third) == token
-    except Exception as error:
-        log.debug("Tasks cannot reach %s themselves: %s", stores.root_of(folder), error)
-        return False
     finally:
         files.delete(folder)
+
+
+def _in_a_task(workspace: Workspace, work: Callable[[], bytes]) -> bytes:
+    """An error is returned, since Spark would try the task again and hold the failures against the executor."""
+
+    def run(_: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        try:
+            yield pa.record_batch({"result": [work()], "error": [""]})
+        except Exception as error:
+            yield pa.record_batch({"result": [b""], "error": [repr(error)]})
+
+    result, error = (
+        workspace.spark.range(1, numPartitions=1).mapInArrow(run, "result binary, error string").collect()[0]
+    )
+    if error:
+        raise OSError(error)
+    return bytes(result)

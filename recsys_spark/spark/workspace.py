@@ -37,7 +37,8 @@ class Workspace:
         self._id = uuid.uuid4().hex
         self._tables: list[str] = []
         self._cached: list[str] = []
-        transport.connect(self, self.plan == "block" and settings.transport == "auto")
+        self.may_bypass_jvm = self.plan == "block" and settings.transport == "auto"
+        transport.connect(self)
 
     @property
     def cores(self) -> int:

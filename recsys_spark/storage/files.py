@@ -4,6 +4,7 @@ Local paths skip the JVM, so that commands such as `status` answer without start
 """
 
 import re
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from typing import Any, BinaryIO
 
 from recsys_spark.errors import InputError
 from recsys_spark.storage.scratch import scratch_path
-from recsys_spark.storage.stores import open_directly
+from recsys_spark.storage.stores import open_directly, store_of
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
 # A password before the host, or a query. In `202?/dt=*` the question mark is a wildcard.
@@ -146,6 +147,18 @@ def open_file(path: str, whole: bool = False) -> Iterator[Any]:
     files = file_system(path)
     with files.open_whole(path) if whole else files.open(path) as stream:
         yield stream
+
+
+def upload(source: Path, path: str) -> None:
+    """Move a local file to `path`, on the driver or in a task."""
+    store = store_of(path)
+    if not store or is_local(path):
+        file_system(path).upload(source, path)
+        return
+    store.make_folder(path.rpartition("/")[0])
+    with source.open("rb") as reader, store.create(path) as writer:
+        shutil.copyfileobj(reader, writer, 8 << 20)
+    source.unlink()
 
 
 def file_system(path: str) -> FileSystem:

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recsys_spark.errors import RecsysError
-from recsys_spark.storage.files import file_system, is_local, open_file
+from recsys_spark.storage.files import file_system, is_local, open_file, upload
 from recsys_spark.storage.scratch import scratch_path
 
 BATCH_ROWS = 1 << 18
@@ -63,7 +63,7 @@ def write_arrow(table: pa.Table, path: str, name: str = "part-00000") -> None:
     draft, target = scratch_path(".parquet"), f"{path}/{name}.parquet"
     with draft.open("wb") as stream:
         pq.write_table(table, sink := ChecksummedFile(stream), use_dictionary=False, row_group_size=BATCH_ROWS)
-    file_system(path).upload(draft, target)
+    upload(draft, target)
     written[target] = sink.crc
 
 

@@ -88,7 +88,7 @@ def store_events(
 ) -> tuple[Batch, Profile]:
     """Store and check `events` as the batch `path` below `root`. `paths` names their sources, by number."""
     spark, location, columns = workspace.spark, f"{root}/{path}", events.memory.columns
-    in_tasks = workspace.plan == "block" and workspace.shares_disk
+    in_tasks = workspace.plan == "block" and not workspace.is_relayed
     with sql_properties(spark, events.properties), running_select(settings):
         if not (in_tasks and not screen and copy_if_clean(workspace, events, settings, location)):
             write_frame(without_stray_text(screen(events.frame) if screen else events.frame), location, unindexed=IDS)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from py4j.protocol import Py4JJavaError
 
 from recsys_spark.errors import InputError
-from recsys_spark.inputs.contents import AN_EXPORT, digest, digest_of, is_export
+from recsys_spark.inputs.contents import AN_EXPORT, digest_of, digests_of, is_export
 from recsys_spark.inputs.events import read_events
 from recsys_spark.inputs.formats.registry import refuse_unused_format
 from recsys_spark.inputs.formats.text_files import for_each, is_compressed
@@ -101,19 +101,22 @@ class _Ingest:
         """The digest of each source. Files are opened only if their size or time has changed."""
         ledger, listing, base = self.ledger, self.listing, self.revision.base
 
-        def look(source: Source) -> str | None:
+        known = {}
+        for source in listing.sources:
             seen = ledger.seen.get(path_key(source.path, base))
             if not source.is_table and seen and (seen.size, seen.modified_ns) == (source.size, source.modified_ns):
-                return seen.digest
-            if ledger.has_packed_digests and is_compressed(source.path):
-                packed = digest(self.revision.spark, source, unpack=False)
-                if packed in ledger.contents or packed in ledger.withdrawn:
-                    return packed
-            return None if is_export(source) else digest(self.revision.spark, source)
-
-        found = dict(zip(listing.sources, for_each(look, listing.sources), strict=True))
-        digests = {source: one for source, one in found.items() if one}
-        listing.passed_over |= {source.path: AN_EXPORT for source in found if source not in digests}
+                known[source] = seen.digest
+        if ledger.has_packed_digests:
+            packed = [source for source in listing.sources if source not in known and is_compressed(source.path)]
+            stored = ledger.contents.keys() | ledger.withdrawn.keys()
+            known |= {
+                source: one for source, one in digests_of(self.workspace, packed, unpack=False).items() if one in stored
+            }
+        unknown = [source for source in listing.sources if source not in known]
+        exports = {source for source, found in zip(unknown, for_each(is_export, unknown), strict=True) if found}
+        known |= digests_of(self.workspace, [source for source in unknown if source not in exports])
+        digests = {source: known[source] for source in listing.sources if source in known}
+        listing.passed_over |= {source.path: AN_EXPORT for source in unknown if source in exports}
         listing.sources = list(digests)
         listing.require_data()
         refuse_unused_format(listing.sources, self.settings.input, "input")
@@ -146,7 +149,7 @@ class _Ingest:
             ]
         distinct = {one: source for source, one in wanted.items()}
         joined = [source for path in settings.tables.values() for source in list_input(path, TextFormat()).sources]
-        whole = digest_of(" ".join([*sorted(distinct), *(digest(self.revision.spark, source) for source in joined)]))
+        whole = digest_of(" ".join([*sorted(distinct), *map(digests_of(self.workspace, joined).__getitem__, joined)]))
         files = {path_key(source.path, base): one for source, one in wanted.items()}
         return (
             [_Unit(self.listing.path, path_key(self.listing.path, base), whole, list(distinct.values()), files)]
@@ -178,7 +181,9 @@ class _Ingest:
         if not sources:
             self.result.notes.append(f"0 of {len(self.listing.sources):,} files were new or changed, with 0 rows")
             return Profile()
-        events = read_events(revision.spark, revision.new_temp, sources, settings, ledger.memory, accepted)
+        events = read_events(
+            revision.spark, revision.new_temp, sources, settings, ledger.memory, accepted, self.workspace
+        )
         root, folder, is_first = revision.warehouse.root, revision.new_folder("batches"), not ledger.memory.columns
         screen = revision.erased.blank if revision.erased.table else None
         batch, profile = store_events(self.workspace, events, paths, settings, root, folder, is_first, screen)

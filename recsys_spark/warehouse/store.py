@@ -33,7 +33,7 @@ _RECORD = re.compile(r"\d{10}\.json")
 _STAMP = "%Y%m%dT%H%M%SZ"
 _FOLDER = re.compile(r"(\d{8}T\d{6}Z)-[0-9a-f]{12}")
 _OWN_FILE = re.compile(
-    r"\.?(part-.*\.(parquet|json|npy|arrow)|_SUCCESS|(manifest|model|ledger)\.json|[0-9a-f]{32}\.draft)(\.crc)?"
+    r"\.?(part-.*\.(parquet|json|csv|npy|arrow)|_SUCCESS|(manifest|model|ledger)\.json|[0-9a-f]{32}\.draft)(\.crc)?"
 )
 
 

@@ -109,5 +109,5 @@ def test_pieces_of_any_size_hold_each_row_once(tmp_path, monkeypatch, ending, he
     dialect = tidy_csv.TidyCsv(",", 2, bool(header), frozenset())
     for size in range(2, 40):
         monkeypatch.setattr(tidy_csv, "PIECE_BYTES", size)
-        pieces = [dialect.read(file, piece, [0]) for piece in range(-(-file.stat().st_size // size))]
+        pieces = [dialect.read(str(file), piece, [0]) for piece in range(-(-file.stat().st_size // size))]
         assert [user for piece in pieces for user in piece.cells["0"].drop_null().to_pylist()] == users

@@ -71,3 +71,12 @@ def test_twenty_thousand_erased_ids_do_not_swell_the_record(site, tmp_path):
     site.write("2.csv", day(1))
     site.ingest()
     assert max(int(user[1:]) for user in site.histories()) == 19
+
+
+def test_lines_that_the_jvm_read_for_the_tasks_are_erased_too(site):
+    site.write("1.csv", [*day(0, 200), (" alice ", "i1", "2026-01-01")])
+    site.ingest()
+    assert list(site.warehouse.glob("batches/*/part-rest-*"))
+    assert site.command("forget", "--user", "alice").json["rows"] == 1
+    assert len(list(site.warehouse.glob("batches/*"))) == 1
+    assert files_naming(site.warehouse, "alice") == []

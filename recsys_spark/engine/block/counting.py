@@ -83,7 +83,10 @@ class BlockCounter(Counter):
         """Blocks of equal work, so that popular items make no stragglers."""
         work = self._row_work()[: job.items]
         cost = work + np.minimum(work, 2 * len(work)) + _WORK_PER_KEPT_PAIR * np.minimum(work, job.keep)
-        total, per_block = int(cost.sum()), max(_WORK_PER_BLOCK, _WORK_PER_SCANNED_ITEM * self.packed.size * self.fits_budget)
+        total, per_block = (
+            int(cost.sum()),
+            max(_WORK_PER_BLOCK, _WORK_PER_SCANNED_ITEM * self.packed.size * self.fits_budget),
+        )
         return even_bounds(cost, max(min(4 * self.workspace.cores, total >> 24), total // per_block))
 
     def _run(self, work: BlockWork, bounds: list[int], schema: pa.Schema, path: str) -> None:

@@ -91,6 +91,9 @@ def top_k(
             key = keys[place]
             if key >= 0:
                 strength = np.float64(x[place]) if len(x) else 1.0
+                # A row begins with its best candidates, whose factors will soon be needed.
+                for entry in range(uint64(offsets[key]), uint64(min(offsets[key] + _LEADERS, offsets[key + 1]))):
+                    prefetch(candidate_factors, candidates[entry] * len(f))
                 for r in range(len(f)):
                     f[r] += strength * history_factors[key, r]
                 for entry in range(uint64(offsets[key]), uint64(offsets[key + 1])):

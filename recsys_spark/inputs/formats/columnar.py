@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
@@ -151,6 +152,7 @@ def _scan_parquet(spark: SparkSession, sources: Sequence[Source], arrow: pa.Sche
     table = as_table(rows, rows.drop(SOURCE).schema, sources)
     names = dict(zip(sorted({one.top for one in table.fields}), schema.names, strict=True))
 
+    @cache
     def peek(position: int) -> list[str | None] | None:
         if position not in names:
             return None

@@ -10,7 +10,7 @@ from pyspark.sql.types import StringType, StructField, StructType
 
 from recsys_spark.inputs.formats.layout import Layout, Row, find_layout
 from recsys_spark.inputs.formats.quotes import Quotes, check_quotes
-from recsys_spark.inputs.formats.text_files import codec_name, for_each, is_compressed, is_wide, read_head
+from recsys_spark.inputs.formats.text_files import codec_name, is_compressed, is_wide, read_head, scan_each
 from recsys_spark.inputs.formats.tidy_csv import TidyCsv
 from recsys_spark.inputs.parsing.values import is_bare
 from recsys_spark.inputs.sources import Source
@@ -24,15 +24,19 @@ _QUOTING = {"backslash": {"escape": "\\"}, "none": {"quote": "", "escape": ""}}
 
 
 def read_delimited(reader: Reader, sources: Sequence[Source]) -> list[Table]:
-    text_format, rows_each = reader.text_format, max(10 * SAMPLE_ROWS // len(sources), 60)
+    text_format, finder, rows_each = reader.text_format, reader.finder, max(10 * SAMPLE_ROWS // len(sources), 60)
 
     def examine(source: Source) -> tuple[Layout, Quotes] | None:
-        head = read_head(source.path, text_format.encoding, reader.finder.key("encoding"))
-        layout = find_layout(source.path, head[:rows_each], text_format, reader.finder)
-        return (layout, check_quotes(reader, source.path, layout.separator, len(layout.names))) if layout else None
+        head = read_head(source.path, text_format.encoding, finder.key("encoding"))
+        layout = find_layout(source.path, head[:rows_each], text_format, finder)
+        return (
+            (layout, check_quotes(text_format, finder, source.path, layout.separator, len(layout.names)))
+            if layout
+            else None
+        )
 
     groups: dict[tuple, dict[Source, tuple[Layout, Quotes]]] = defaultdict(dict)
-    for source, found in zip(sources, for_each(examine, sources), strict=True):
+    for source, found in zip(sources, scan_each(reader.workspace, examine, sources), strict=True):
         if found:
             layout, quotes = found
             groups[quotes.spanning > 0 or is_wide(text_format.encoding), layout.separator, layout.names][source] = found

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, DataType, DoubleType, LongType, StringType, StructField, StructType
@@ -13,10 +14,10 @@ from pyspark.sql.types import ArrayType, DataType, DoubleType, LongType, StringT
 from recsys_spark.errors import InputError
 from recsys_spark.inputs.columns import plain
 from recsys_spark.inputs.formats.json_lines import JsonLines
-from recsys_spark.inputs.formats.text_files import codec_name, for_each, read_as_utf8, read_head
+from recsys_spark.inputs.formats.text_files import codec_name, read_as_utf8, read_head, scan_each
 from recsys_spark.inputs.sources import Source
 from recsys_spark.inputs.table import Reader, Table, as_table, load_files, reading
-from recsys_spark.storage.files import file_system, spark_pattern
+from recsys_spark.storage.files import spark_pattern, upload
 from recsys_spark.storage.scratch import scratch_path
 
 _RAW = "__raw"
@@ -25,15 +26,15 @@ _LINES_FOR_KEYS = 60
 
 def read_json(reader: Reader, sources: Sequence[Source]) -> list[Table]:
     groups: dict[frozenset[str], list[Source]] = defaultdict(list)
-    for source, keys in for_each(lambda source: _prepare(reader, source), sources):
+    prepare = partial(_prepare, (reader.text_format.encoding, reader.finder.key("encoding")), reader.new_path())
+    for source, keys in scan_each(reader.workspace, prepare, sources):
         if keys is not None:
             groups[keys].append(source)
     return [table for group in groups.values() if (table := _scan(reader, group))]
 
 
-def _prepare(reader: Reader, source: Source) -> tuple[Source, frozenset[str] | None]:
+def _prepare(encoding: tuple[str, str], copies: str, source: Source) -> tuple[Source, frozenset[str] | None]:
     """The source, with a copy if Spark needs one, and its first keys: None if it is empty."""
-    encoding = reader.text_format.encoding, reader.finder.key("encoding")
     head = read_head(source.path, *encoding)[:_LINES_FOR_KEYS]
     # An array, or an indented object, starts with a line that is no whole object. So does a broken one.
     by_line = (
@@ -55,10 +56,10 @@ def _prepare(reader: Reader, source: Source) -> tuple[Source, frozenset[str] | N
     if not keys and b"{" not in start:
         raise InputError(f"{source.path} holds no JSON objects.")
     if checked.differs or codec_name(encoding[0]) != "utf-8":
-        draft, copy = scratch_path(), f"{reader.new_path()}/part-{uuid.uuid4().hex}.json"
+        draft, copy = scratch_path(), f"{copies}/{uuid.uuid4().hex}/part-{uuid.uuid4().hex}.json"
         with draft.open("wb") as stream:
             stream.writelines(piece.data for piece in lines())
-        file_system(copy).upload(draft, copy)
+        upload(draft, copy)
         source = replace(source, copy=copy)
     return source, keys
 

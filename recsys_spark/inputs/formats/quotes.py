@@ -10,9 +10,10 @@ import numpy as np
 
 from recsys_spark.errors import InputError, setting_line
 from recsys_spark.inputs import limits
+from recsys_spark.inputs.columns import ColumnFinder
 from recsys_spark.inputs.formats.text_files import read_as_utf8
 from recsys_spark.inputs.limits import LONGEST_CELL, LONGEST_ROW, MOST_COLUMNS
-from recsys_spark.inputs.table import Reader
+from recsys_spark.inputs.settings import TextFormat
 from recsys_spark.spark.jit import kernel
 
 _LF, _CR, _QUOTE, _BACKSLASH, _SPACE, _TAB = b'\n\r"\\ \t'
@@ -45,8 +46,8 @@ class Quotes:
     are_tidy: bool  # Whether every quoted cell starts and ends with its quotes.
 
 
-def check_quotes(reader: Reader, path: str, separator: str, width: int) -> Quotes:
-    text_format, key = reader.text_format, reader.finder.key("quoting")
+def check_quotes(text_format: TextFormat, finder: ColumnFinder, path: str, separator: str, width: int) -> Quotes:
+    key = finder.key("quoting")
     state = np.zeros(1, _STATE)
     state["line"] = state["row_began"] = 1
     options = (
@@ -58,7 +59,7 @@ def check_quotes(reader: Reader, path: str, separator: str, width: int) -> Quote
     def scan(piece: bytes) -> int:
         return _scan(np.frombuffer(piece, np.uint8), *options, width, state)
 
-    pieces = read_as_utf8(path, text_format.encoding, reader.finder.key("encoding"))
+    pieces = read_as_utf8(path, text_format.encoding, finder.key("encoding"))
     fault = next(filter(None, map(scan, pieces)), 0) or scan(b"\n")
     found = state[0]
     if fault == _NEVER_CLOSES or (not fault and found["place"] == _QUOTED):

@@ -1,5 +1,7 @@
 """Opening text files, with a message for each way in which that fails."""
 
+from __future__ import annotations
+
 import bz2
 import codecs
 import gzip
@@ -9,10 +11,18 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import IO, Any, TypeVar
+from typing import IO, TYPE_CHECKING, Any, TypeVar
+
+import pyarrow as pa
 
 from recsys_spark.errors import InputError
-from recsys_spark.storage.files import file_system
+from recsys_spark.spark import passes, transport
+from recsys_spark.storage.files import is_local, open_file
+from recsys_spark.storage.tables import RowGroup
+
+if TYPE_CHECKING:
+    from recsys_spark.inputs.sources import Source
+    from recsys_spark.spark.workspace import Workspace
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -52,12 +62,30 @@ def for_each(read: Callable[[Item], Result], files: Sequence[Item]) -> list[Resu
         return list(pool.map(read, files))
 
 
+def scan_each(workspace: Workspace | None, scan: Callable[[Source], Result], sources: Sequence[Source]) -> list[Result]:
+    """As `for_each`, for work that reads whole files. Tasks do it, if there is much and they can reach the files."""
+    files = [RowGroup(source.path, number, 0, source.size) for number, source in enumerate(sources)]
+    if not workspace or passes.is_for_driver(workspace, files) or not can_tasks_read(workspace, sources):
+        return for_each(scan, sources)
+
+    def scan_some(run: Sequence[RowGroup]) -> dict[int, Result]:
+        return {file.number: scan(sources[file.number]) for file in run}
+
+    found = passes.aggregate(workspace, files, scan_some, passes.joined)
+    return [found[number] for number in range(len(sources))]
+
+
+def can_tasks_read(workspace: Workspace, sources: Sequence[Source]) -> bool:
+    transport.connect(workspace, sources[0].path)
+    return not (workspace.is_relayed or transport.is_relayed([source.path for source in sources]))
+
+
 @contextmanager
 def open_bytes(path: str, whole: bool = False, unpack: bool = True) -> Iterator[IO[bytes]]:
     """`whole` promises that all of the file will be read."""
-    files = file_system(path)
     try:
-        with files.open_whole(path) if whole else files.open(path) as stream:
+        with open(path, "rb") if is_local(path) else open_file(path, whole) as opened:
+            stream = io.BufferedReader(opened, 1 << 20) if isinstance(opened, pa.NativeFile) else opened
             unpacker: Any = {"gz": gzip.open, "bz2": bz2.open}.get(path.lower().rpartition(".")[2])
             yield unpacker(stream) if unpack and unpacker else stream
     except (OSError, EOFError, zlib.error) as error:

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from recsys_spark.inputs.formats.text_files import open_bytes
 from recsys_spark.inputs.limits import LONGEST_ROW
 
 PIECE_BYTES = 16 << 20
@@ -41,12 +41,12 @@ class TidyCsv:
     has_header: bool
     not_data: frozenset[tuple[str, ...]]  # Headers and ruled lines.
 
-    def read(self, file: Path, piece: int, positions: Sequence[int]) -> Piece | None:
+    def read(self, file: str, piece: int, positions: Sequence[int]) -> Piece | None:
         """The lines that start in this piece of the file, and their cells at `positions`, named by those.
 
         None if the lines cannot be told apart by their line feeds.
         """
-        with file.open("rb") as stream:
+        with open_bytes(file) as stream:
             stream.seek(max(piece * PIECE_BYTES - 1, 0))
             skipped = stream.readline(LONGEST_ROW) if piece or self.has_header else b""
             left = (piece + 1) * PIECE_BYTES - stream.tell()
