@@ -24,10 +24,11 @@ test: setup ## Run the tests
 test-slow: setup ## Run the tests that start clusters, servers and Airflow, or play many nights
 	$(BIN)/pytest -m slow
 
-lint: setup ## Check style and types
+lint: setup ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 
 format: setup ## Format the code
 	$(BIN)/ruff check --fix --quiet .

@@ -5,17 +5,22 @@ import math
 import shutil
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
+import nights
 import numpy as np
 import pyarrow.parquet as pq
+import servers
 from awkward_logs import VARIANTS, write_variant
+from event_log import PROPERTIES, EventLog
 from logs import SHAPES, write_log
 from timing import Timing, markdown, time_process
 
 HERE = Path(__file__).parent
 SMALL, LARGE = ("gowalla", "shop-2m", "dense-2m"), ("dense-20m", "shop-20m")
-PARTS = ("compile", "spark", "native", "agreement", "awkward", "cluster", "scale")
+PARTS = ("compile", "spark", "native", "agreement", "awkward", "cluster", "stores", "scale", "nights")
+EXECUTORS = ("spark.master=local-cluster[2,1,2048]", "spark.executor.memory=2g")
 COLUMNS = {
     "block": "recsys-spark",
     "join": "`join` plan",
@@ -28,7 +33,8 @@ COLUMNS = {
 
 class Bench:
     def __init__(self, args: argparse.Namespace, scratch: Path) -> None:
-        self.args, self.output = args, scratch / "output"
+        self.args, self.scratch, self.output = args, scratch, scratch / "output"
+        self.event_logs: dict[str, EventLog] = {}
         self.timings: dict[tuple[str, str], Timing] = {}
 
     def log(self, name: str) -> Path:
@@ -41,11 +47,26 @@ class Bench:
             write_log(SHAPES[name], path)
         return path
 
-    def ours(self, log: str, *settings: str, master: str = "local[2]", watch_memory: bool = False) -> Timing:
+    def command(self, *arguments: object, settings: Sequence[str] = (), watch_memory: bool = False) -> Timing:
+        command = [sys.executable, "-m", "recsys_spark", *arguments, "--json", *(f"--set={one}" for one in settings)]
+        return time_process(command, None, watch_memory)
+
+    def run(self, log: Path, warehouse: object, *settings: str, watch_memory: bool = False) -> Timing:
+        fixed = ("model.neighbours=100", "spark.master=local[2]", "spark.driver.memory=4g")
+        return self.command(
+            "run", "--input", log, "--warehouse", warehouse, settings=(*fixed, *settings), watch_memory=watch_memory
+        )
+
+    def ours(self, log: str, *settings: str) -> Timing:
         shutil.rmtree(self.output, ignore_errors=True)
-        fixed = ("model.neighbours=100", f"spark.master={master}", "spark.driver.memory=4g")
-        command = [sys.executable, "-m", "recsys_spark", "run", "--input", self.log(log), "--warehouse", self.output]
-        return time_process([*command, "--json", *(f"--set={one}" for one in (*fixed, *settings))], None, watch_memory)
+        return self.run(self.log(log), self.output, *settings, watch_memory=log == "shop-200m")
+
+    def on_executors(self, log: str) -> Timing:
+        """Two executor processes of one core each, with the warehouse on a disk that they share."""
+        events = Path(tempfile.mkdtemp(dir=self.scratch))
+        timing = self.ours(log, *EXECUTORS, *PROPERTIES, f"spark.eventLog.dir={events}")
+        self.event_logs[log] = EventLog.read(events)
+        return timing
 
     def peer(self, name: str, log: str, limit: float | None = None) -> Timing:
         shutil.rmtree(self.output, ignore_errors=True)
@@ -54,7 +75,9 @@ class Bench:
     def timed(self, who: str, log: str) -> Timing:
         if (who, log) not in self.timings:
             if who in ("block", "join"):
-                timing = self.ours(log, f"engine.plan={who}", watch_memory=log == "shop-200m")
+                timing = self.ours(log, f"engine.plan={who}")
+            elif who == "executors":
+                timing = self.on_executors(log)
             else:
                 timing = self.peer(who, log, self.args.patience * self.timed("block", log).seconds)
             self.timings[who, log] = timing
@@ -82,11 +105,12 @@ class Bench:
     def native(self) -> str:
         rows = []
         for log in LARGE:
-            seconds = self.timed("block", log).result["seconds"]
-            ours, theirs = seconds["fit"] + seconds["score"], self.timed("similaripy", log).result["core"]
-            implicit = self.timed("implicit", log).result["core"]
-            rows.append([log, f"{ours:.1f}", *(f"{one:.1f} ({one / ours:.1f}×)" for one in (theirs, implicit))])
-        return markdown(["Fit and score, seconds", "recsys-spark", "similaripy", "implicit"], rows)
+            stages = [self.timed(who, log).result["seconds"] for who in ("block", "executors")]
+            ours = [seconds["fit"] + seconds["score"] for seconds in stages]
+            theirs = [self.timed(who, log).result["core"] for who in ("similaripy", "implicit")]
+            ratios = [f"{one:.1f} ({one / ours[0]:.1f}×, {one / ours[1]:.1f}×)" for one in theirs]
+            rows.append([log, *(f"{one:.1f}" for one in ours), *ratios])
+        return markdown(["Fit and score, seconds", "Local mode", "Two executors", "similaripy", "implicit"], rows)
 
     def agreement(self) -> str:
         ours = pq.read_table(self.ours("dense-2m", "model.name=cosine").result["recommendations"])
@@ -106,18 +130,68 @@ class Bench:
         )
 
     def cluster(self) -> str:
-        """Two executor processes of one core each, with the warehouse on a disk that they share."""
         plain, rows = self.timed("block", "shop-20m").seconds, []
         for log in ("shop-20m", "shop-20m+returns"):
-            timing = self.ours(log, "spark.executor.memory=2g", master="local-cluster[2,1,2048]")
-            core = timing.result["seconds"]["fit"] + timing.result["seconds"]["score"]
-            rows.append([log, f"{timing.seconds:.1f}", f"{timing.seconds / plain:.2f}×", f"{core:.1f}"])
-        return markdown(["On two executors", "Seconds", "Against plain, in local mode", "Fit and score"], rows)
+            seconds, events = self.timed("executors", log).seconds, self.event_logs[log]
+            rows.append([log, f"{seconds:.1f}", f"{seconds / plain:.2f}×", f"{events.idle / events.seconds:.0%}"])
+        return markdown(["On two executors", "Seconds", "Against plain, in local mode", "With no task running"], rows)
+
+    def stores(self) -> str:
+        plain, log, rows = self.timed("block", "shop-20m").seconds, self.log("shop-20m+returns"), []
+        for name, server in (("S3", servers.s3), ("HDFS", servers.hdfs)):
+            cells = []
+            for transport in ("auto", "jvm"):
+                with tempfile.TemporaryDirectory() as folder, server(Path(folder)) as (root, settings):
+                    timing = self.run(log, f"{root}/warehouse", *EXECUTORS, *settings, f"engine.transport={transport}")
+                assert timing.result["notes"][0].endswith("by the tasks") == (transport == "auto")
+                cells.append(f"{timing.seconds:.1f} ({timing.seconds / plain:.2f}×)")
+                print(
+                    f"{name}, {transport}: {timing.seconds:.1f} s, {timing.result['seconds']}",
+                    file=sys.stderr,
+                    flush=True,
+                )
+            rows.append([name, *cells])
+        return markdown(["Warehouse, seconds", "Read and written by the tasks", "By the JVM"], rows)
 
     def scale(self) -> str:
-        large, plain = self.timed("block", "shop-200m"), self.timed("block", "shop-20m")
-        ratio = large.seconds / plain.seconds
-        return f"shop-200m: {large.seconds:.0f} s, {ratio:.1f}× shop-20m, at most {large.peak_bytes / 1e9:.1f} GB."
+        rows = []
+        for log in ("shop-20m", "shop-200m"):
+            timing, events = self.timed("executors", log), self.event_logs[log]
+            faster = [f"{events.seconds / events.estimate(cores):.1f}×" for cores in (16, 64)]
+            driver = f"{timing.own_peak_bytes / 1e9:.2f}", f"{timing.own_cpu_seconds:.1f}"
+            rows.append([log, f"{timing.seconds:.1f}", *driver, f"{events.idle / events.seconds:.0%}", *faster])
+        header = ["On two executors", "Seconds", "Python driver, GB", "Its CPU seconds", "With no task running"]
+        lookups = {
+            name: self.command(name, "--warehouse", self.output, "--user", 12345) for name in ("show", "explain")
+        }
+        seconds = " and ".join(f"`{name}` takes {timing.seconds:.2f} s" for name, timing in lookups.items())
+        table = markdown([*header, "Estimate for 16 cores", "For 64"], rows)
+        return f"{table}\n\nshop-200m takes at most {timing.peak_bytes / 1e9:.1f} GB in all. On it, {seconds}."
+
+    def nights(self) -> str:
+        seconds = {}
+        for batches in (1, nights.NIGHTS):
+            waiting, folder, warehouse = (
+                self.scratch / f"{name}-{batches}" for name in ("waiting", "log", "warehouse")
+            )
+            files = nights.split_by_time(self.log("shop-2m"), waiting)
+            folder.mkdir()
+            if batches > 1:
+                time_process([sys.executable, HERE / "nights.py", waiting, folder, warehouse])
+            runs = []
+            for arrived in (files[: nights.NIGHTS], *([file] for file in files[nights.NIGHTS :])):
+                for file in filter(Path.exists, arrived):
+                    file.rename(folder / file.name)
+                runs.append(self.run(folder, warehouse).seconds)
+            seconds[batches] = (
+                np.mean(runs[1:]),
+                self.command("forget", "--warehouse", warehouse, "--user", 12345).seconds,
+            )
+        rows = [
+            [name, f"{at_once:.1f}", f"{nightly:.1f} ({nightly / at_once:.2f}×)"]
+            for name, at_once, nightly in zip(("A night", "`forget`"), *seconds.values(), strict=True)
+        ]
+        return markdown(["shop-2m, seconds", "Stored at once", f"Stored over {nights.NIGHTS} nights"], rows)
 
     def table(self) -> str:
         logs = [log for log in (*SMALL, *LARGE) if ("block", log) in self.timings]

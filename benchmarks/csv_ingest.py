@@ -26,7 +26,7 @@ from pyarrow import csv
 from pyspark.sql import SparkSession
 
 from recsys_spark.inputs.sources import list_input
-from recsys_spark.settings import Settings
+from recsys_spark.settings.sections import Settings
 from recsys_spark.spark.session import current_session, request_properties
 from recsys_spark.spark.workspace import Workspace
 from recsys_spark.warehouse import ingest as ingesting

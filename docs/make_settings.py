@@ -6,7 +6,7 @@ from collections import defaultdict
 from pydantic.fields import FieldInfo
 
 from recsys_spark.models.registry import MODELS
-from recsys_spark.settings import section_kinds
+from recsys_spark.settings.sections import section_kinds
 
 INTRODUCTION = """# Settings
 

@@ -1,7 +1,7 @@
 """The Python API: DataFrames in and out, on the caller's own session."""
 
 import json
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from datetime import date, datetime
 from pathlib import Path
@@ -18,15 +18,16 @@ from recsys_spark.histories.ratings import least_rating
 from recsys_spark.models.fitted import SETTINGS_FILE, Fitted
 from recsys_spark.models.training import Training
 from recsys_spark.outputs.recommending import Recommending
-from recsys_spark.rules.candidates import write_selection
+from recsys_spark.outputs.registry import write_output
+from recsys_spark.rules.candidates import write_candidates
 from recsys_spark.rules.catalogue import Catalogue
-from recsys_spark.rules.fallback import read_fallback
-from recsys_spark.sandbox import Frame, Prepared, Sandbox
-from recsys_spark.settings import Given, Settings, differing, is_view, refuse_idle, refuse_sections, resolve, storable
+from recsys_spark.settings.conflicts import differing, refuse_idle, refuse_sections
+from recsys_spark.settings.sections import Given, Settings, is_view, resolve, storable
 from recsys_spark.spark.frames import read_frame, write_frame
 from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage.files import copy_folder, file_system, locate
 from recsys_spark.times import as_cutoff
+from recsys_spark.work_folder import Frame, Prepared, WorkFolder
 
 Instant = datetime | date | str
 # The settings that each kind of call can act on.
@@ -53,7 +54,7 @@ class Recommender:
 
     def __init__(
         self,
-        sandbox: Sandbox,
+        work_folder: WorkFolder,
         given: Given,
         fitted: Fitted,
         trained_on: tuple[Log, Prepared] | None,
@@ -61,7 +62,7 @@ class Recommender:
         unsaved: Collection[str] = (),
     ) -> None:
         """`trained_on` has the whole log, and what was made of it. `min_rating` is what its scale called for."""
-        self._sandbox, self._given, self._fitted, self._trained_on = sandbox, given, fitted, trained_on
+        self._work_folder, self._given, self._fitted, self._trained_on = work_folder, given, fitted, trained_on
         self._min_rating, self._unsaved = min_rating, unsaved
 
     @property
@@ -81,41 +82,39 @@ class Recommender:
         chosen = self._settings_for(
             "recommend", _OF_LISTS, events, settings, {"recommend.k": k, "recommend.users": users}
         )
-        fallback = read_fallback(self._fitted.folder)
-        return self._table(chosen, lambda job, path: job.write_lists(_requests(job), fallback, path), events, as_of)
+        return self._table(chosen, "recommendations", events, as_of)
 
     def similar_items(self, k: int | None = None, *, settings: Mapping[str, Any] | None = None) -> DataFrame:
         """`item`, `rank`, `similar`, `score`, and the number of `users` who have both."""
         chosen = self._settings_for("similar_items", _OF_NEIGHBOURS, None, settings, {"similar.k": k})
-        return self._table(chosen, Recommending.write_similar)
+        return self._table(chosen, "similar_items")
 
     def alternatives(self, k: int | None = None, *, settings: Mapping[str, Any] | None = None) -> DataFrame:
         """The items nearest in catalogue text, with the columns of `similar_items`. Needs `items.text`."""
         chosen = self._settings_for("alternatives", (*_OF_ITEMS, "similar.k"), None, settings, {"similar.k": k})
-        return self._table(chosen, Recommending.write_alternatives)
+        return self._table(chosen, "alternatives")
 
     def related_items(
         self, k: int | None = None, *, events: Frame | None = None, settings: Mapping[str, Any] | None = None
     ) -> DataFrame:
         """The items bought in the same basket, with the columns of `similar_items`. Needs `input.basket`."""
         chosen = self._settings_for("related_items", _OF_BASKETS, events, settings, {"similar.k": k})
-        return self._table(chosen, Recommending.write_related, events)
+        return self._table(chosen, "related_items", events)
 
     def popular_items(self, k: int | None = None, *, settings: Mapping[str, Any] | None = None) -> DataFrame:
         """`segment`, `rank`, `item` and `score`: what a new user gets. A null segment stands for all the others."""
         chosen = self._settings_for("popular_items", (*_OF_ITEMS, "recommend.k"), None, settings, {"recommend.k": k})
-        fallback = read_fallback(self._fitted.folder)
-        return self._table(chosen, lambda job, path: job.write_popular(fallback, path))
+        return self._table(chosen, "popular_items")
 
     def similar_users(self, events: Frame | None = None, *, users: Frame | Collection[Any] | None = None) -> DataFrame:
         """`user`, `rank`, `similar_user` and `score`, for a `user-knn` model."""
         chosen = self._settings_for("similar_users", ("recommend.users",), events, None, {"recommend.users": users})
-        return self._table(chosen, lambda job, path: job.peers(_requests(job)).write_similar_users(path), events)
+        return self._table(chosen, "similar_users", events)
 
     def weights(self) -> DataFrame:
         """The sparse table: history `item`, `candidate`, `weight` and `users`."""
-        workspace = Workspace(self._sandbox.spark, self.settings.engine, self._sandbox.new_path())
-        named = read_frame(self._sandbox.spark, self._fitted.weights)
+        workspace = Workspace(self._work_folder.spark, self.settings.engine, self._work_folder.new_path())
+        named = read_frame(self._work_folder.spark, self._fitted.weights)
         ids = lookup(workspace, index=np.arange(len(self._fitted.ids), dtype=np.int32), id=self._fitted.ids)
         for side in ("item", "candidate"):
             named = named.join(ids.toDF(side, "id"), side, "inner").withColumn(side, F.col("id")).drop("id")
@@ -123,15 +122,17 @@ class Recommender:
 
     def save(self, path: str | Path) -> None:
         """Store the model, its settings and its rules on items in a new folder. It holds no user's id or history."""
-        target, spark = locate(path), self._sandbox.spark
+        target, spark = locate(path), self._work_folder.spark
         files = file_system(target)
         if files.exists(target) and files.walk(target):
             raise InputError(f"{path} is not empty. Save to a new folder.")
         frames = {key: value for key, value in self._given.items() if is_view(value)}
         copy_folder(self._fitted.folder, target, skip=[SETTINGS_FILE, _FACTS_FILE, *_SAVED_FRAMES])
         if self._trained_on:
-            with self._sandbox.workspace(self.settings) as workspace:
-                write_selection(self._recommending(workspace, self.settings, self._trained_on[1]).selection, target)
+            with self._work_folder.workspace(self.settings) as workspace:
+                write_candidates(
+                    self._recommending(workspace, self.settings, self._trained_on[1]).candidate_filter, target
+                )
         for key in frames.keys() & _SAVED_FRAMES:
             write_frame(spark.table(frames[key].removeprefix("table:")), f"{target}/{key}")
         facts = {"min_rating": self._min_rating, "frames": sorted({*frames, *self._unsaved})}
@@ -141,7 +142,7 @@ class Recommender:
 
     def close(self) -> None:
         """Delete the work folder."""
-        self._sandbox.close()
+        self._work_folder.close()
 
     def __enter__(self) -> "Recommender":
         return self
@@ -157,7 +158,7 @@ class Recommender:
         settings: Mapping[str, Any] | None,
         shortcuts: Mapping[str, Any],
     ) -> Settings:
-        added, named = self._sandbox.with_views(settings or {}), self._sandbox.with_views(shortcuts)
+        added, named = self._work_folder.with_views(settings or {}), self._work_folder.with_views(shortcuts)
         if twice := [key for key in named if added.get(key, named[key]) != named[key]]:
             raise InputError(f"{twice[0]} was given twice, as an argument and in settings.")
         added |= named
@@ -181,23 +182,25 @@ class Recommender:
     def _table(
         self,
         settings: Settings,
-        write: Callable[[Recommending, str], None],
+        output: str,
         events: Frame | None = None,
         as_of: Instant | None = None,
     ) -> DataFrame:
-        path, cutoff = self._sandbox.new_path(), as_cutoff(as_of)
+        path, cutoff = self._work_folder.new_path(), as_cutoff(as_of)
         whole, prepared = self._trained_on or (None, None)
         is_as_fitted = (settings.feedback, settings.history) == (self.settings.feedback, self.settings.history)
-        with self._sandbox.workspace(settings) as workspace:
+        with self._work_folder.workspace(settings) as workspace:
             if events is not None:
-                log = self._sandbox.read(events, settings, is_whole=False).until(cutoff)
-                prepared = self._sandbox.prepare(workspace, log, self._on_fitted_scale(settings, log))
+                log = self._work_folder.read(events, settings, is_whole=False).until(cutoff)
+                prepared = self._work_folder.prepare(workspace, log, self._on_fitted_scale(settings, log))
             elif whole and prepared and (cutoff or not is_as_fitted):
-                prepared = self._sandbox.prepare(workspace, whole.until(cutoff) if cutoff else prepared.log, settings)
+                prepared = self._work_folder.prepare(
+                    workspace, whole.until(cutoff) if cutoff else prepared.log, settings
+                )
             recommending = self._recommending(workspace, settings, prepared)
-            write(recommending, path)
+            write_output(output, recommending, path)
             recommending.refuse_idle_rules()
-        return read_frame(self._sandbox.spark, path)
+        return read_frame(self._work_folder.spark, path)
 
     def _on_fitted_scale(self, settings: Settings, log: Log) -> Settings:
         """A few users' ratings, such as all ones, would not show the scale."""
@@ -222,12 +225,6 @@ def _without_model(given: Given) -> Given:
     return {key: value for key, value in given.items() if not key.startswith("model.")}
 
 
-def _requests(recommending: Recommending) -> str:
-    if recommending.histories is None:
-        raise InputError("A saved model holds no histories. Give the events of the users to score.")
-    return recommending.write_requests(recommending.histories, recommending.workspace.temp_table())
-
-
 def fit(
     events: Frame,
     settings: Mapping[str, Any] | None = None,
@@ -237,37 +234,37 @@ def fit(
     work_dir: str | Path | None = None,
 ) -> Recommender:
     """Fit a model. `settings` are dotted or nested, and a DataFrame may stand wherever one takes a path."""
-    sandbox, cutoff = Sandbox.beside(events, work_dir), as_cutoff(as_of)
+    work_folder, cutoff = WorkFolder.beside(events, work_dir), as_cutoff(as_of)
     with ExitStack() as on_failure:
-        on_failure.callback(sandbox.close)
-        given = sandbox.with_catalogue(settings, items)
+        on_failure.callback(work_folder.close)
+        given = work_folder.with_catalogue(settings, items)
         refuse_sections(given, ("gate", "publish", "spark"), "`fit`")
         chosen = resolve(given)
         refuse_idle(chosen)
-        with sandbox.workspace(chosen) as workspace:
-            whole = sandbox.read(events, chosen)
-            prepared = sandbox.prepare(workspace, whole.until(cutoff), chosen)
+        with work_folder.workspace(chosen) as workspace:
+            whole = work_folder.read(events, chosen)
+            prepared = work_folder.prepare(workspace, whole.until(cutoff), chosen)
             prepared.facts.require_interest()
             catalogue = Catalogue.if_set(workspace, chosen.items, prepared.histories)
             training = Training(workspace, prepared.histories, lambda: prepared.log, catalogue)
-            fitted = Fitted.fit(chosen.model, training, sandbox.new_path())
+            fitted = Fitted.fit(chosen.model, training, work_folder.new_path())
             Recommending(workspace, chosen, fitted, catalogue, training.log).write_fallback(
                 prepared.histories, fitted.folder
             )
         on_failure.pop_all()
     least = least_rating(whole.ratings, chosen.feedback)
-    return Recommender(sandbox, given, fitted, (whole, prepared), "auto" if least is None else least)
+    return Recommender(work_folder, given, fitted, (whole, prepared), "auto" if least is None else least)
 
 
 def load(spark: SparkSession, path: str | Path, *, work_dir: str | Path | None = None) -> Recommender:
     """A model that `Recommender.save` stored."""
-    folder, sandbox = locate(path), Sandbox(spark, work_dir)
+    folder, work_folder = locate(path), WorkFolder(spark, work_dir)
     files = file_system(folder)
     if not files.exists(f"{folder}/{SETTINGS_FILE}"):
         raise InputError(f"There is no saved model in {path}.")
     fitted, given = Fitted.load(folder), json.loads(files.read(f"{folder}/{SETTINGS_FILE}"))
     facts = json.loads(files.read(f"{folder}/{_FACTS_FILE}")) if files.exists(f"{folder}/{_FACTS_FILE}") else {}
     frames = set(facts.get("frames", ()))
-    given |= sandbox.with_views({key: read_frame(spark, f"{folder}/{key}") for key in frames & set(_SAVED_FRAMES)})
+    given |= work_folder.with_views({key: read_frame(spark, f"{folder}/{key}") for key in frames & set(_SAVED_FRAMES)})
     unsaved = frames & {"rules.exclusions", "recommend.users"}
-    return Recommender(sandbox, given, fitted, None, facts.get("min_rating", "auto"), unsaved)
+    return Recommender(work_folder, given, fitted, None, facts.get("min_rating", "auto"), unsaved)

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from recsys_spark.engine.block.score_kernels import Barred, Histories
 from recsys_spark.engine.block.scorer import PackedModel, Scorer
-from recsys_spark.engine.shape import FALLBACK, PERSONAL, Selection
+from recsys_spark.engine.kernels.scoring import Barred, Histories
+from recsys_spark.engine.shape import FALLBACK, PERSONAL, CandidateFilter
 from recsys_spark.errors import InputError
 from recsys_spark.inputs.ids import canonical
 from recsys_spark.models.fitted import SETTINGS_FILE, Fitted
-from recsys_spark.rules.candidates import read_selection
+from recsys_spark.rules.candidates import read_candidates
 from recsys_spark.rules.fallback import read_fallback
 from recsys_spark.rules.settings import LONGEST_LIST, RecommendSettings, RulesSettings
 from recsys_spark.spark import host_cache
@@ -49,14 +49,14 @@ class LiveScorer:
         if fitted.model.by_similar_users:
             raise InputError(f"{fitted.model.name} needs every user's history, so it cannot score live.")
         rules, k = RulesSettings(**settings.get("rules", {})), RecommendSettings(**settings.get("recommend", {})).k
-        self._selection = _selection(folder, fitted, rules, k)
+        self._candidate_filter = _candidate_filter(folder, fitted, rules, k)
         fallback = read_fallback(folder)
         self._ids, self._are_integers = fitted.ids.to_pylist(), pa.types.is_integer(fitted.ids.type)
         self._indices = {canonical(item, self._are_integers): index for index, item in enumerate(self._ids)}
         self._indices |= {str(item): index for index, item in enumerate(self._ids)}
         self._segments = {segment: index for index, segment in enumerate(fallback.keys.to_pylist())}
 
-        packed = PackedModel.pack(None, fitted.scores, fallback, self._selection, _ONE_SHARD)
+        packed = PackedModel.pack(None, fitted.scores, fallback, self._candidate_filter, _ONE_SHARD)
         try:
             self._scorer, self._lock = Scorer(packed), threading.Lock()
             # These compile the kernel and map the files, which then need no names.
@@ -78,11 +78,11 @@ class LiveScorer:
 
         A repeated item counts once, with its largest weight.
         """
-        k = self._selection.k if k is None else k
+        k = self._candidate_filter.k if k is None else k
         if not (isinstance(k, Integral) and 1 <= k <= LONGEST_LIST):
             raise InputError(f"k must be a whole number from 1 to {LONGEST_LIST:,}, not {k!r}.")
         held = _strongest(self._find(history, "history"), weights)
-        barred = [*self._find(exclude, "exclude"), *(() if self._selection.repeats else held)]
+        barred = [*self._find(exclude, "exclude"), *(() if self._candidate_filter.repeats else held)]
         histories = Histories(
             np.array([0, len(held)]), np.array(list(held), np.int32), np.array(list(held.values()), np.float32)
         )
@@ -124,13 +124,13 @@ def _saved_model(path: str, run_id: str | None) -> tuple[str | None, Fitted, str
     return None, Fitted.load(path), path, settings
 
 
-def _selection(folder: str, fitted: Fitted, rules: RulesSettings, k: int) -> Selection:
+def _candidate_filter(folder: str, fitted: Fitted, rules: RulesSettings, k: int) -> CandidateFilter:
     if Path(folder, "candidates").exists():
-        return read_selection(folder, rules, k)
+        return read_candidates(folder, rules, k)
     # Format 1 saved a model without what its rules had chosen.
     if rules.allow or rules.block or rules.where or rules.active_days or rules.per_category:
         raise InputError(f"{folder} was saved without the items that its rules allow. Fit the model and save it again.")
-    return replace(Selection.unrestricted(fitted.ids, k), repeats=rules.repeats)
+    return replace(CandidateFilter.unrestricted(fitted.ids, k), repeats=rules.repeats)
 
 
 def _strongest(indices: list[int], weights: Iterable[float] | None) -> dict[int, float]:

@@ -8,6 +8,8 @@ from hypothesis import settings
 from recsys_spark.spark.session import current_session, request_properties
 from tests.nights import Site
 
+pytest_plugins = ["tests.shop"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -12,9 +12,9 @@ from accuracy_table import datasets
 from recsys_spark.evaluation.settings import Protocol
 from recsys_spark.evaluation.study import Study, open_study
 from recsys_spark.evaluation.tuning import SAMPLE, Tuner
-from recsys_spark.sandbox import Sandbox
-from recsys_spark.settings import resolve
+from recsys_spark.settings.sections import resolve
 from recsys_spark.spark.session import current_session
+from recsys_spark.work_folder import WorkFolder
 
 COUNT_ROWS = ("popular", "cosine", "cosine tuned", "multinomial", "bernoulli", "ease tuned", "sparse-ease")
 TEXT_ROWS = ("bag-of-words", "tfidf", "hybrid")
@@ -104,8 +104,8 @@ def _tuner(cell: Cell) -> Tuner:
 
 @contextmanager
 def _study(root: Path, column: str, for_tuning: bool) -> Iterator[tuple[Study, dict[str, Any]]]:
-    with tempfile.TemporaryDirectory() as scratch, closing(Sandbox(current_session(), None)) as sandbox:
+    with tempfile.TemporaryDirectory() as scratch, closing(WorkFolder(current_session(), None)) as work_folder:
         data = datasets.load(root, column, for_tuning, Path(scratch))
         protocol = Protocol.of(split=data.split, k=datasets.K, sample=SAMPLE if for_tuning else None)
-        with open_study(sandbox, data.events, resolve(data.given), protocol, data.held_out, for_tuning) as study:
+        with open_study(work_folder, data.events, resolve(data.given), protocol, data.held_out, for_tuning) as study:
             yield study, data.given

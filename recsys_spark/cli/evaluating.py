@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from recsys_spark.evaluation.settings import Protocol
-    from recsys_spark.sandbox import Sandbox
-    from recsys_spark.settings import Settings
+    from recsys_spark.settings.sections import Settings
+    from recsys_spark.work_folder import WorkFolder
 
 
 def add_commands(commands: Any) -> None:
@@ -53,17 +53,17 @@ def _add_study(commands: Any, command: Any, sample: int | None) -> argparse.Argu
 def evaluate(args: argparse.Namespace, console: Console) -> None:
     """Compare models on held-out events."""
     from recsys_spark.evaluation.settings import contenders, refuse_unused
-    from recsys_spark.settings import read_given
+    from recsys_spark.settings.loading import read_given
     from recsys_spark.storage.outputs import Output
 
     given, protocol = given_settings(args, console), _protocol(args, "test")
     models = contenders(given, args.model)
     refuse_unused(read_given([], args.set), models.values(), protocol)
     report = console.output(Output.if_named(args.report, overwrite=True))
-    with closing(_sandbox(args, models.values())) as sandbox:
+    with closing(_work_folder(args, models.values())) as work_folder:
         from recsys_spark.evaluation.api import compare
 
-        comparison = compare(sandbox, args.input, models, protocol, args.held_out, report)
+        comparison = compare(work_folder, args.input, models, protocol, args.held_out, report)
     header, *rows = comparison.rows()
     ending = f"\nWrote {args.report}." if args.report else ""
     text = f"{comparison.facts}\n\n{table(header, rows)}\n\n± gives the 95% confidence interval.{ending}"
@@ -78,10 +78,10 @@ def tune(args: argparse.Namespace, console: Console) -> None:
     tuner = Tuner(given_settings(args, console), args.model, args.trials, args.metric, _space(args.search))
     protocol = _protocol(args, "validation")
     output = console.output(Output(args.output, args.overwrite))
-    with closing(_sandbox(args, [tuner.settings])) as sandbox:
+    with closing(_work_folder(args, [tuner.settings])) as work_folder:
         from recsys_spark.evaluation.study import open_study
 
-        with open_study(sandbox, args.input, tuner.settings, protocol, args.held_out, not args.no_test) as study:
+        with open_study(work_folder, args.input, tuner.settings, protocol, args.held_out, not args.no_test) as study:
             tuned = tuner.run(study)
     output.write(tuned.as_toml())
     rows = [
@@ -111,7 +111,7 @@ def _protocol(args: argparse.Namespace, held_out: str) -> Protocol:
 
 
 def _space(searches: list[str]) -> dict[str, list[Any]]:
-    from recsys_spark.settings import read_given
+    from recsys_spark.settings.loading import read_given
 
     space: dict[str, list[Any]] = {}
     for search in searches:
@@ -124,10 +124,10 @@ def _space(searches: list[str]) -> dict[str, list[Any]]:
     return space
 
 
-def _sandbox(args: argparse.Namespace, models: Iterable[Settings]) -> Sandbox:
+def _work_folder(args: argparse.Namespace, models: Iterable[Settings]) -> WorkFolder:
     for settings in models:
         for path in (args.input, args.held_out):
             request_delta_if_read(settings, path)
-    from recsys_spark.sandbox import Sandbox
+    from recsys_spark.work_folder import WorkFolder
 
-    return Sandbox(current_session(), args.work_dir)
+    return WorkFolder(current_session(), args.work_dir)

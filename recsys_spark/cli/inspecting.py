@@ -104,7 +104,7 @@ def show(args: argparse.Namespace, console: Console) -> None:
 
 def export(args: argparse.Namespace, console: Console) -> None:
     """Write the published lists to one CSV, JSON Lines or Parquet file."""
-    from recsys_spark.nightly.summary import OUTPUTS
+    from recsys_spark.outputs.registry import OUTPUTS
     from recsys_spark.reading.export import export as write
     from recsys_spark.storage.outputs import Output
 

@@ -8,7 +8,7 @@ from recsys_spark.cli.console import Console
 from recsys_spark.cli.inspecting import summarise
 from recsys_spark.cli.options import add_command, open_warehouse
 from recsys_spark.errors import InputError
-from recsys_spark.spark.session import current_session, request_delta
+from recsys_spark.spark.session import current_session
 
 _IDS_SHOWN = 50
 
@@ -60,13 +60,11 @@ def forget(args: argparse.Namespace, console: Console) -> None:
         raise InputError("Name the users with --user or --users.")
     from recsys_spark.inputs.settings import TextFormat
     from recsys_spark.inputs.side_tables import read_side_table
-    from recsys_spark.warehouse import delta
     from recsys_spark.warehouse.forget import forget as erase
     from recsys_spark.warehouse.migration import migrate
+    from recsys_spark.warehouse.sinks.registry import prepared_sinks
 
-    if state.delta or state.former_delta:
-        request_delta()
-        delta.require_delta(current_session())
+    sinks = prepared_sinks(state)
     spark, users = current_session(), list(args.user)
     for path in args.users:
         with warehouse.new_folder("temp") as folder:
@@ -76,8 +74,9 @@ def forget(args: argparse.Namespace, console: Console) -> None:
             users += map(str, listed.select("user").toArrow()["user"].to_pylist())
     migrate(spark, warehouse)
     done = erase(spark, warehouse, users)
-    delta.mirror(spark, warehouse)
-    delta.purge(spark, warehouse)
+    for sink in sinks:
+        sink.mirror(warehouse)
+        sink.purge(warehouse)
     lines = [f"Erased {done.rows:,} rows, and all else, of {len(done.erased):,} users."]
     for what, ids in (
         ("Erased before", done.erased_before),

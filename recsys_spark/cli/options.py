@@ -14,7 +14,7 @@ from recsys_spark.spark.session import request_properties
 from recsys_spark.times import as_instant
 
 if TYPE_CHECKING:
-    from recsys_spark.settings import Given, Settings
+    from recsys_spark.settings.sections import Given, Settings
     from recsys_spark.warehouse.store import Warehouse
 
 Command = Callable[[argparse.Namespace, Console], None]
@@ -58,7 +58,8 @@ def add_run_choice(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
 
 def given_settings(args: argparse.Namespace, console: Console) -> Given:
     """The settings on the command line. Spark's are put aside for when it starts."""
-    from recsys_spark.settings import read_given, resolve
+    from recsys_spark.settings.loading import read_given
+    from recsys_spark.settings.sections import resolve
 
     given = read_given(args.config, args.set)
     properties = resolve({key: value for key, value in given.items() if key.startswith("spark.")}).spark
@@ -92,7 +93,9 @@ def request_delta_if_read(settings: Settings, path: str | None = None) -> None:
 
 def open_warehouse(args: argparse.Namespace, console: Console, publishes: bool = False) -> Warehouse:
     """For a command that acts on no setting but Spark's. It may be given those of a run, and no others."""
-    from recsys_spark.settings import differing, read_given, resolve
+    from recsys_spark.settings.conflicts import differing
+    from recsys_spark.settings.loading import read_given
+    from recsys_spark.settings.sections import resolve
     from recsys_spark.spark.session import request_delta
 
     given = given_settings(args, console)

@@ -29,7 +29,9 @@ def add_commands(commands: Any) -> None:
 
 def inspect(args: argparse.Namespace, console: Console) -> None:
     """Show what a run would make of an input, with nothing stored."""
-    from recsys_spark.settings import read_given, refuse_sections, resolve
+    from recsys_spark.settings.conflicts import refuse_sections
+    from recsys_spark.settings.loading import read_given
+    from recsys_spark.settings.sections import resolve
     from recsys_spark.storage.outputs import Output
 
     given = given_settings(args, console)
@@ -43,10 +45,10 @@ def inspect(args: argparse.Namespace, console: Console) -> None:
         )
     request_delta_if_read(settings, args.input)
     from recsys_spark.reading.inspection import inspect_input
-    from recsys_spark.sandbox import Sandbox
+    from recsys_spark.work_folder import WorkFolder
 
-    with closing(Sandbox(current_session(), args.work_dir)) as sandbox:
-        found = inspect_input(sandbox, args.input, settings, as_of)
+    with closing(WorkFolder(current_session(), args.work_dir)) as work_folder:
+        found = inspect_input(work_folder, args.input, settings, as_of)
     if output:
         output.write(found.settings_file(given))
     console.result(asdict(found) | {"funnel": found.funnel.model_dump()}, _as_text(found))

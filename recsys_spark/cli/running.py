@@ -90,7 +90,7 @@ def demo(args: argparse.Namespace, console: Console) -> None:
 
 
 def _run_stages(args: argparse.Namespace, console: Console, stages: Sequence[str]) -> None:
-    from recsys_spark.settings import resolve
+    from recsys_spark.settings.sections import resolve
 
     given, options = given_settings(args, console), vars(args)
     as_of = as_cutoff(options.get("as_of"))

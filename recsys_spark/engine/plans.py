@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 from recsys_spark.engine.counts import Counter
-from recsys_spark.engine.shape import Scores, Selection
+from recsys_spark.engine.shape import CandidateFilter, Scores
 from recsys_spark.spark.workspace import Workspace
 
 
@@ -18,7 +18,12 @@ def counter(workspace: Workspace, histories: str, extra_ids: pa.Array | None = N
 
 
 def write_lists(
-    workspace: Workspace, requests: str, personal: Scores, fallback: Scores, selection: Selection, path: str
+    workspace: Workspace,
+    requests: str,
+    personal: Scores,
+    fallback: Scores,
+    candidate_filter: CandidateFilter,
+    path: str,
 ) -> None:
     """Write the exact top k of each row of `requests`, a table of histories.
 
@@ -29,13 +34,15 @@ def write_lists(
         from recsys_spark.engine.join.scoring import write_lists as write
     else:
         from recsys_spark.engine.block.scoring import write_lists as write
-    write(workspace, requests, personal, fallback, selection, path)
+    write(workspace, requests, personal, fallback, candidate_filter, path)
 
 
-def write_similar(workspace: Workspace, scores: Scores, selection: Selection, min_users: int, path: str) -> None:
+def write_similar(
+    workspace: Workspace, scores: Scores, candidate_filter: CandidateFilter, min_users: int, path: str
+) -> None:
     """Write each item's best k eligible neighbours: those to which it adds most when it is in a history."""
     if workspace.plan == "join":
         from recsys_spark.engine.join.similar import write_similar as write
     else:
         from recsys_spark.engine.block.similar import write_similar as write
-    write(workspace, scores, selection, min_users, path)
+    write(workspace, scores, candidate_filter, min_users, path)

@@ -97,7 +97,7 @@ class Scores:
 
 
 @dataclass(frozen=True)
-class Selection:
+class CandidateFilter:
     """Which items a list may hold. `category` is -1 for an item without one; `per_category` is 0 for no limit."""
 
     items: pa.Array
@@ -108,8 +108,8 @@ class Selection:
     k: int
 
     @staticmethod
-    def unrestricted(items: pa.Array, k: int) -> "Selection":
-        return Selection(items, np.ones(len(items), bool), np.full(len(items), -1, np.int32), 0, False, k)
+    def unrestricted(items: pa.Array, k: int) -> "CandidateFilter":
+        return CandidateFilter(items, np.ones(len(items), bool), np.full(len(items), -1, np.int32), 0, False, k)
 
 
 def require_finite(*arrays: np.ndarray) -> None:

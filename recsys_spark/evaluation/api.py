@@ -9,11 +9,12 @@ from typing import Any
 from recsys_spark.evaluation.report import render_report
 from recsys_spark.evaluation.results import Comparison
 from recsys_spark.evaluation.settings import Entry, Protocol, SplitName, contenders, refuse_unused
-from recsys_spark.evaluation.study import Events, open_study
+from recsys_spark.evaluation.study import EventSource, open_study
 from recsys_spark.evaluation.tuning import SAMPLE, TRIALS, Tuned, Tuner
-from recsys_spark.sandbox import Frame, Sandbox
-from recsys_spark.settings import Settings, refuse_sections
+from recsys_spark.settings.conflicts import refuse_sections
+from recsys_spark.settings.sections import Settings
 from recsys_spark.storage.outputs import Output
+from recsys_spark.work_folder import Frame, WorkFolder
 
 
 def evaluate(
@@ -37,12 +38,12 @@ def evaluate(
     if test is not None:
         protocol.refuse_split("test")
     output = Output.if_named(report, overwrite=True)
-    with closing(Sandbox.beside(events, work_dir)) as sandbox:
-        given = sandbox.with_catalogue(settings, items)
+    with closing(WorkFolder.beside(events, work_dir)) as work_folder:
+        given = work_folder.with_catalogue(settings, items)
         compared = contenders(given, models)
         refuse_sections(given, ("spark",), "`evaluate`")
         refuse_unused(given, compared.values(), protocol)
-        return compare(sandbox, events, compared, protocol, test, output)
+        return compare(work_folder, events, compared, protocol, test, output)
 
 
 def tune(
@@ -68,23 +69,23 @@ def tune(
     protocol = Protocol.of(split=split, share=share, cutoff=cutoff, seed=seed, k=k, sample=sample)
     if validation is not None:
         protocol.refuse_split("validation")
-    with closing(Sandbox.beside(events, work_dir)) as sandbox:
-        given = sandbox.with_catalogue(settings, items)
+    with closing(WorkFolder.beside(events, work_dir)) as work_folder:
+        given = work_folder.with_catalogue(settings, items)
         refuse_sections(given, ("gate", "publish", "spark"), "`tune`")
         tuner = Tuner(given, models, trials, metric, space)
-        with open_study(sandbox, events, tuner.settings, protocol, validation, spare_test) as study:
+        with open_study(work_folder, events, tuner.settings, protocol, validation, spare_test) as study:
             return tuner.run(study)
 
 
 def compare(
-    sandbox: Sandbox,
-    events: Events,
+    work_folder: WorkFolder,
+    events: EventSource,
     models: Mapping[str, Settings],
     protocol: Protocol,
-    test: Events | None,
+    test: EventSource | None,
     report: Output | None,
 ) -> Comparison:
-    with open_study(sandbox, events, next(iter(models.values())), protocol, test) as study:
+    with open_study(work_folder, events, next(iter(models.values())), protocol, test) as study:
         comparison = Comparison(study.facts, study.run(models))
         if report:
             report.write(render_report(study, models, comparison))

@@ -14,7 +14,7 @@ from recsys_spark.evaluation.splits import Split, draw
 from recsys_spark.histories.build import write_histories
 from recsys_spark.histories.settings import FeedbackSettings, HistorySettings
 from recsys_spark.rules.requests import with_histories
-from recsys_spark.settings import Settings
+from recsys_spark.settings.sections import Settings
 from recsys_spark.spark.frames import read_frame, write_frame
 from recsys_spark.spark.workspace import Workspace
 

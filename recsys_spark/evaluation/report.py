@@ -17,9 +17,9 @@ from recsys_spark.evaluation.splits import draw
 from recsys_spark.evaluation.study import Study
 from recsys_spark.evaluation.tuning import strength_of
 from recsys_spark.models.base import Model
-from recsys_spark.models.bernoulli import Bernoulli
-from recsys_spark.models.multinomial import Multinomial
-from recsys_spark.settings import Settings
+from recsys_spark.models.bayes.bernoulli import Bernoulli
+from recsys_spark.models.bayes.multinomial import Multinomial
+from recsys_spark.settings.sections import Settings
 from recsys_spark.spark import passes
 from recsys_spark.spark.frames import read_frame
 from recsys_spark.storage import tables

@@ -10,7 +10,7 @@ _RANDOM_ROUND = 8
 _RANDOM_ATTEMPTS = 2000
 
 
-class Search:
+class SettingsSearch:
     """`identify` gives equal points one key, and None for a point that is no valid model."""
 
     def __init__(self, axes: list[Axis], identify: Callable[[Point], Hashable | None], seed: int) -> None:

@@ -11,18 +11,9 @@ from recsys_spark.errors import InputError
 from recsys_spark.models.registry import model_names
 from recsys_spark.rules.settings import LONGEST_LIST
 from recsys_spark.section import Section
-from recsys_spark.settings import (
-    DEFAULT_MODEL,
-    Given,
-    Settings,
-    build_section,
-    flatten,
-    model_kind,
-    read_given,
-    refuse_idle,
-    refuse_sections,
-    resolve,
-)
+from recsys_spark.settings.conflicts import refuse_idle, refuse_sections
+from recsys_spark.settings.loading import read_given
+from recsys_spark.settings.sections import DEFAULT_MODEL, Given, Settings, build_section, flatten, model_kind, resolve
 from recsys_spark.times import as_instant
 
 SplitName = Literal["auto", "temporal", "leave-last-out", "random", "users"]

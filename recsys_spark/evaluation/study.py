@@ -25,22 +25,23 @@ from recsys_spark.evaluation.splits import Split, given_split, split_log, valida
 from recsys_spark.models.fitted import Fitted
 from recsys_spark.models.training import Training
 from recsys_spark.outputs.recommending import Recommending
+from recsys_spark.outputs.registry import write_output
 from recsys_spark.rules.catalogue import Catalogue
 from recsys_spark.rules.settings import RecommendSettings
-from recsys_spark.sandbox import Frame, Sandbox
-from recsys_spark.settings import Settings
+from recsys_spark.settings.sections import Settings
 from recsys_spark.spark.frames import read_frame
 from recsys_spark.spark.progress import step_named
 from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 from recsys_spark.storage.files import file_system, spark_pattern
+from recsys_spark.work_folder import Frame, WorkFolder
 
-Events: TypeAlias = Frame | str | Path
-log = logging.getLogger(__name__)
+EventSource: TypeAlias = Frame | str | Path
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Ground:
+class Fold:
     """What the models with the same history and catalogue settings have in common."""
 
     training: Training
@@ -50,28 +51,30 @@ class Ground:
 class Study:
     """`settings` decide the right answers, who is cold, and which items are popular."""
 
-    def __init__(self, sandbox: Sandbox, workspace: Workspace, split: Split, settings: Settings, how: Protocol) -> None:
+    def __init__(
+        self, work_folder: WorkFolder, workspace: Workspace, split: Split, settings: Settings, how: Protocol
+    ) -> None:
         self.workspace, self.settings, self.protocol = workspace, settings, how
         self.k = how.k or settings.recommend.k
-        self._sandbox, self._split = sandbox, split
-        self._grounds: dict[str, Ground] = {}
+        self._work_folder, self._split = work_folder, split
+        self._folds: dict[str, Fold] = {}
         self._lists: str | None = None
-        self.base = self.ground(settings)
+        self.base = self.fold(settings)
 
-    def ground(self, settings: Settings) -> Ground:
+    def fold(self, settings: Settings) -> Fold:
         key = repr((settings.history, settings.items))
-        if key not in self._grounds:
+        if key not in self._folds:
             workspace, split = self.workspace, self._split
-            histories = self._sandbox.prepare(workspace, split.train, settings).histories
+            histories = self._work_folder.prepare(workspace, split.train, settings).histories
             catalogue = Catalogue.if_set(workspace, settings.items, histories)
             training = Training(workspace, histories, lambda: split.train, catalogue)
             if not training.counter.interactions:
                 raise InputError(f"The {split.name} split and the feedback settings leave nothing to learn from.")
-            shown = self._sandbox.prepare(workspace, split.shown, settings).histories if split.shown else histories
-            self._grounds[key] = Ground(training, write_holdout(workspace, split, shown, settings, self.protocol))
+            shown = self._work_folder.prepare(workspace, split.shown, settings).histories if split.shown else histories
+            self._folds[key] = Fold(training, write_holdout(workspace, split, shown, settings, self.protocol))
             # Packs the histories now, so that the first model's time does not include it.
             training.counter.item_counts()
-        return self._grounds[key]
+        return self._folds[key]
 
     @cached_property
     def popularity(self) -> Popularity:
@@ -129,24 +132,23 @@ class Study:
 
     def _try(self, label: str, settings: Settings, path: str) -> tuple[float, float]:
         settings = settings.model_copy(update={"recommend": RecommendSettings(k=self.k)})
-        ground = self.ground(settings)
+        fold = self.fold(settings)
         with self.workspace.temporaries():
-            seconds = self._fit_and_score(label, settings, ground, path)
-        log.info("%s: fitted in %.1f s, scored in %.1f s", label, *seconds)
+            seconds = self._fit_and_score(label, settings, fold, path)
+        logger.info("%s: fitted in %.1f s, scored in %.1f s", label, *seconds)
         return seconds
 
-    def _fit_and_score(self, label: str, settings: Settings, ground: Ground, path: str) -> tuple[float, float]:
+    def _fit_and_score(self, label: str, settings: Settings, fold: Fold, path: str) -> tuple[float, float]:
         folder = self.workspace.temp_table()
-        training, started = ground.training, time.perf_counter()
+        training, started = fold.training, time.perf_counter()
         with step_named(f"fit {label}"):
             fitted = Fitted.fit(settings.model, training, folder)
         was_fitted = time.perf_counter()
         recommending = Recommending(self.workspace, settings, fitted, training.catalogue, training.log)
         with step_named(f"score {label}"):
-            fallback = recommending.write_fallback(training.histories, folder)
-            recommending.write_lists(
-                recommending.write_requests(ground.holdout.table, f"{folder}/asked"), fallback, path
-            )
+            recommending.write_fallback(training.histories, folder)
+            recommending.write_requests(fold.holdout.table, f"{folder}/asked")
+            write_output("recommendations", recommending, path)
         return was_fitted - started, time.perf_counter() - was_fitted
 
     def _with_exposure(self, results: list[Result], lists: DataFrame) -> list[Result]:
@@ -166,18 +168,18 @@ def _accuracy(sums: Mapping[str, Sums], users: int) -> dict[str, Estimate]:
 
 @contextmanager
 def open_study(
-    sandbox: Sandbox,
-    events: Events,
+    work_folder: WorkFolder,
+    events: EventSource,
     settings: Settings,
     protocol: Protocol,
-    held_out: Events | None = None,
+    held_out: EventSource | None = None,
     spare_test: bool = False,
 ) -> Iterator[Study]:
     """`held_out` stands in for a split. With `spare_test` the study is of validation events, not of the test."""
-    whole = sandbox.read(events, settings).until(None)
+    whole = work_folder.read(events, settings).until(None)
     if held_out is not None:
-        split = given_split(whole, sandbox.read(held_out, settings, is_whole=False))
+        split = given_split(whole, work_folder.read(held_out, settings, is_whole=False))
     else:
         split = validation_split(whole, protocol) if spare_test else split_log(whole, protocol)
-    with sandbox.workspace(settings) as workspace:
-        yield Study(sandbox, workspace, split, settings, protocol)
+    with work_folder.workspace(settings) as workspace:
+        yield Study(work_folder, workspace, split, settings, protocol)

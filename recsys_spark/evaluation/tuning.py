@@ -11,12 +11,13 @@ import tomli_w
 
 from recsys_spark.errors import InputError
 from recsys_spark.evaluation.results import ACCURACY, Comparison, Estimate, Facts
-from recsys_spark.evaluation.search import Search
+from recsys_spark.evaluation.search import SettingsSearch
 from recsys_spark.evaluation.settings import with_model
 from recsys_spark.evaluation.time_limits import ends_at_a_date, without_end_date
 from recsys_spark.models.base import space_of
 from recsys_spark.models.search_space import Point, Times
-from recsys_spark.settings import DEFAULT_MODEL, Given, Settings, flatten, model_kind, refuse_idle, resolve, storable
+from recsys_spark.settings.conflicts import refuse_idle
+from recsys_spark.settings.sections import DEFAULT_MODEL, Given, Settings, flatten, model_kind, resolve, storable
 
 if TYPE_CHECKING:
     from recsys_spark.evaluation.study import Study
@@ -139,10 +140,10 @@ class Tuner:
             for value in values:
                 resolve(self._starts[name] | _dotted({key: value}))
 
-    def _search(self, study: Study, name: str) -> Search:
+    def _search(self, study: Study, name: str) -> SettingsSearch:
         fixed = [key.removeprefix("model.") for key in self._starts[name] if key.startswith("model.")]
         axes = space_of(model_kind(name), fixed, self._space)
-        return Search(axes, partial(self._identify, study, name), study.protocol.seed)
+        return SettingsSearch(axes, partial(self._identify, study, name), study.protocol.seed)
 
     def _identify(self, study: Study, name: str, point: Point) -> Hashable | None:
         try:
@@ -163,7 +164,7 @@ class Tuner:
 def strength_of(study: Study, settings: Settings) -> float:
     """The smoothing or penalty of a model that has one, as a number."""
     model: Any = settings.model
-    return float(model.strength(study.ground(settings).training.counter.item_counts(model.history_damping)))
+    return float(model.strength(study.fold(settings).training.counter.item_counts(model.history_damping)))
 
 
 def _time_columns(given: Given) -> list[str]:

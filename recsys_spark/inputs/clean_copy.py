@@ -18,7 +18,6 @@ from pyspark.sql.pandas.types import to_arrow_type
 from recsys_spark.inputs.clean_values import INSTANT, are_ordinary, as_stored, longest
 from recsys_spark.inputs.columns import IDS, Chosen
 from recsys_spark.inputs.events import Events
-from recsys_spark.inputs.formats.text_files import can_tasks_read
 from recsys_spark.inputs.formats.tidy_csv import PIECE_BYTES, TidyCsv
 from recsys_spark.inputs.ids import LONGEST_ID
 from recsys_spark.inputs.limits import value_too_long
@@ -28,6 +27,7 @@ from recsys_spark.inputs.parsing.times import ORDERS
 from recsys_spark.inputs.settings import InputSettings
 from recsys_spark.inputs.sources import Source
 from recsys_spark.inputs.table import Table
+from recsys_spark.inputs.text_files import can_tasks_read
 from recsys_spark.spark.frames import write_frame
 from recsys_spark.spark.sizing import shares
 from recsys_spark.spark.tasks import Batches, Scan, write_table

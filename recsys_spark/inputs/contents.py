@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 
 from recsys_spark.inputs import limits
 from recsys_spark.inputs.formats.columnar import table_version
-from recsys_spark.inputs.formats.text_files import CHUNK, open_bytes, scan_each
 from recsys_spark.inputs.sources import Source
+from recsys_spark.inputs.text_files import CHUNK, open_bytes, scan_each
 from recsys_spark.spark.workspace import Workspace
 
 AN_EXPORT = "an export of recommendations"

@@ -20,7 +20,7 @@ from recsys_spark.inputs.sources import MARKER, Source, list_input
 from recsys_spark.inputs.table import FAULT, SOURCE, Reader, Table, column_named, reading
 from recsys_spark.spark.session import sql_properties
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 def read_side_table(
@@ -35,7 +35,7 @@ def read_side_table(
     listing = list_input(path, text_format)
     for skipped, why in listing.passed_over.items():
         if why != MARKER:
-            log.warning("%s: passed over %s, as %s", setting, skipped, why)
+            logger.warning("%s: passed over %s, as %s", setting, skipped, why)
     sources = listing.sources
     finder = ColumnFinder({role: (name,) if name else None for role, name in roles.items()}, setting, is_log=False)
     if roles:

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 from urllib.parse import unquote
 
 from recsys_spark.errors import InputError
-from recsys_spark.inputs.formats.text_files import open_bytes
 from recsys_spark.inputs.settings import TextFormat
+from recsys_spark.inputs.text_files import open_bytes
 from recsys_spark.storage import globs
-from recsys_spark.storage.files import FileInfo, FileSystem, file_system, is_local, locate
+from recsys_spark.storage.base import FileInfo, FileSystem
+from recsys_spark.storage.files import file_system, is_local, locate
 
 _FORMAT_OF_SUFFIX = {
     "csv": "csv",

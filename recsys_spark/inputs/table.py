@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from py4j.protocol import Py4JJavaError
@@ -16,11 +17,13 @@ from pyspark.sql.types import ArrayType, DataType, StructType
 from recsys_spark.errors import InputError
 from recsys_spark.inputs import limits
 from recsys_spark.inputs.columns import ColumnFinder, Header
-from recsys_spark.inputs.formats.tidy_csv import TidyCsv
 from recsys_spark.inputs.settings import TextFormat
 from recsys_spark.inputs.sources import Source
 from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage.files import spark_path, spark_pattern
+
+if TYPE_CHECKING:
+    from recsys_spark.inputs.formats.tidy_csv import TidyCsv
 
 SOURCE = "__source"
 FAULT = "__fault"
@@ -66,7 +69,7 @@ class Table:
     properties: dict[str, str] = field(default_factory=dict)  # SQL properties that the scan needs.
     is_continental: bool = False  # Saved with semicolons, as is usual where 1.200 means twelve hundred.
     notes: tuple[str, ...] = ()
-    tidy_csv: TidyCsv | None = None  # Set while tasks could read the cells of `frame` from the files themselves.
+    tidy_csv: "TidyCsv | None" = None  # Set while tasks could read the cells of `frame` from the files themselves.
     rescan: Callable[[Sequence[Source]], DataFrame] | None = None  # `frame`, for other files of such lines.
 
     @property

@@ -11,15 +11,20 @@ from pydantic import Field
 
 from recsys_spark.engine.counts import ItemCounts, PairFormula
 from recsys_spark.engine.shape import Background
+from recsys_spark.errors import InputError
 from recsys_spark.models.search_space import GENERAL, Axis, axis
 from recsys_spark.section import Section
 
 if TYPE_CHECKING:
+    from recsys_spark.engine.shape import Scores
+    from recsys_spark.models.knn.peers import Peers
     from recsys_spark.models.training import Training
+    from recsys_spark.spark.workspace import Workspace
     from recsys_spark.verification.weights import Sample
 
 # The table of a model whose `weights` also owe something to text: the part of them that comes from users.
 ALSO_BOUGHT = "also_bought"
+MOST_UNPRUNED = 20_000
 Neighbours = Annotated[
     Annotated[int, Field(ge=1)] | Literal["all"], Field(description="Pairs kept per item, or `all` for no pruning.")
 ]
@@ -40,6 +45,7 @@ class Model(Section):
 
     needs_text: ClassVar[bool] = False
     by_similar_users: ClassVar[bool] = False
+    has_weights: ClassVar[bool] = True
     # The settings that every model has, and that this one cannot act on.
     idle_settings: ClassVar[tuple[str, ...]] = ()
     # Most useful first, since a search may run out of trials.
@@ -48,6 +54,10 @@ class Model(Section):
     @abstractmethod
     def fit(self, training: Training, folder: str) -> Background:
         """Write the table `weights` in `folder`, and return the rest of the score."""
+
+    def find_peers(self, workspace: Workspace, scores: Scores, requests: str, others: str | None) -> Peers | None:
+        """For a model that scores `requests` by similar users, who may also be among `others`, and not by items."""
+        return None
 
     def check(self, sample: Sample) -> None:
         """Compare a plug-in's stored weights with its formula. Our own models' checks are in `verification`."""
@@ -91,6 +101,17 @@ def space_of(kind: type[Model], fixed: Sequence[str], chosen: Mapping[str, Seque
     return [
         [{name: value for name, value in point.items() if name in free} for point in line] for line in kind.search_space
     ]
+
+
+def neighbours_among(model: Model, size: int, what: str) -> int:
+    """How many neighbours to keep, where nearly every pair could be one."""
+    keep = max(min(model.most_neighbours or size, size), 1)
+    if keep > MOST_UNPRUNED:
+        raise InputError(
+            f"{model.name} would keep {keep:,} neighbours for each of {size:,} {what}. "
+            f"Set model.neighbours to at most {MOST_UNPRUNED:,}."
+        )
+    return keep
 
 
 def pair_count(_xp: Any, c: Any, _j: Any, _i: Any) -> Any:

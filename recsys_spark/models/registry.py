@@ -4,15 +4,15 @@ from importlib.metadata import entry_points
 
 from recsys_spark.errors import InputError
 from recsys_spark.models.base import Model
-from recsys_spark.models.bernoulli import BasicBayes, Bernoulli
-from recsys_spark.models.ease import Ease
-from recsys_spark.models.heuristic import Conditional, Cosine, Heuristic, Popular
-from recsys_spark.models.hybrid import Hybrid
-from recsys_spark.models.multinomial import Multinomial
-from recsys_spark.models.sparse_ease import SparseEase
-from recsys_spark.models.text import BagOfWords, TfIdf
-from recsys_spark.models.user_knn import UserKnn
-from recsys_spark.models.word2vec import Word2Vec
+from recsys_spark.models.bayes.bernoulli import BasicBayes, Bernoulli
+from recsys_spark.models.bayes.multinomial import Multinomial
+from recsys_spark.models.content.hybrid import Hybrid
+from recsys_spark.models.content.text import BagOfWords, TfIdf
+from recsys_spark.models.content.word2vec import Word2Vec
+from recsys_spark.models.ease.dense import Ease
+from recsys_spark.models.ease.sparse import SparseEase
+from recsys_spark.models.knn.heuristic import Conditional, Cosine, Heuristic, Popular
+from recsys_spark.models.knn.user_knn import UserKnn
 
 _KINDS: tuple[type[Model], ...] = (
     Multinomial,

@@ -7,9 +7,9 @@ from itertools import accumulate
 import numpy as np
 import pyarrow as pa
 
-from recsys_spark.engine.block.count_kernels import Postings
 from recsys_spark.engine.block.packed_histories import PackedHistories, index_histories
 from recsys_spark.engine.counts import ItemCounts
+from recsys_spark.engine.kernels.counting import Postings
 from recsys_spark.engine.shape import NOBODY, WEIGHTS
 from recsys_spark.histories.kernels import hashes
 from recsys_spark.spark.arrays import HostArrays

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from recsys_spark.errors import RecsysError
-from recsys_spark.settings import Given, Settings, resolve
+from recsys_spark.settings.sections import Given, Settings, resolve
 from recsys_spark.spark.progress import step_named
 from recsys_spark.spark.session import current_session
 from recsys_spark.warehouse.records import Run, State
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from recsys_spark.spark.workspace import Workspace
     from recsys_spark.warehouse.batches import Rows
 
-log = logging.getLogger("recsys_spark")
+logger = logging.getLogger("recsys_spark")
 
 
 class Job:
@@ -96,7 +96,7 @@ class Job:
 
 @contextmanager
 def timed(seconds: dict[str, float], step: str) -> Iterator[None]:
-    log.info("%s ...", step)
+    logger.info("%s ...", step)
     start = time.perf_counter()
     with step_named(step):
         yield

@@ -5,14 +5,15 @@ from datetime import timedelta
 
 from recsys_spark.errors import InputError, RecsysError
 from recsys_spark.nightly.gate import refusal, weigh_signs
-from recsys_spark.nightly.job import Job, log
+from recsys_spark.nightly.job import Job, logger
 from recsys_spark.nightly.signs import is_backfill
+from recsys_spark.settings.publishing import PublishSettings
 from recsys_spark.spark.session import current_session, request_delta
 from recsys_spark.storage.files import locate
 from recsys_spark.verification.counts import Difference
 from recsys_spark.verification.run import check_intact, workspace_for_checking
 from recsys_spark.warehouse.records import Run, State
-from recsys_spark.warehouse.settings import PublishSettings
+from recsys_spark.warehouse.sinks.registry import prepared_sinks
 from recsys_spark.warehouse.store import Warehouse
 
 # Longer than any stage takes, so a folder of this age that no record names has no owner.
@@ -45,11 +46,11 @@ def publish(job: Job, run_id: str, force: bool = False) -> None:
             state.delta, state.former_delta = targets, sorted(earlier - {"", targets.get("recommendations")})
         retain(state, settings.keep_runs)
 
-    log.info("publish ...")
+    logger.info("publish ...")
     run = warehouse.commit(change).find(run_id)
     assert run
     warehouse.write_manifest(run)
-    mirror_to_delta(warehouse)
+    _mirror(warehouse)
     warehouse.sweep(_ABANDONED_AFTER)
 
 
@@ -76,7 +77,7 @@ def rollback(warehouse: Warehouse, run_id: str | None) -> Run:
         run.status, run.rolled_back, state.published = "published", False, run.id
 
     warehouse.commit(change)
-    mirror_to_delta(warehouse)
+    _mirror(warehouse)
     return warehouse.run(wanted.id)
 
 
@@ -107,15 +108,14 @@ def delta_targets(settings: PublishSettings) -> dict[str, str]:
 
 def refuse_foreign_tables(warehouse: Warehouse, targets: Mapping[str, str]) -> None:
     if targets:
-        from recsys_spark.warehouse.delta import refuse_foreign
+        from recsys_spark.warehouse.sinks.delta import refuse_foreign
 
         request_delta()
         refuse_foreign(current_session(), targets, warehouse.state())
 
 
-def mirror_to_delta(warehouse: Warehouse) -> None:
-    if warehouse.state().delta:
-        from recsys_spark.warehouse.delta import mirror
-
-        request_delta()
-        mirror(current_session(), warehouse)
+def _mirror(warehouse: Warehouse) -> None:
+    state = warehouse.state()
+    # A table that is no longer published to is only ever purged.
+    for sink in prepared_sinks(state.model_copy(update={"former_delta": []})):
+        sink.mirror(warehouse)

@@ -8,8 +8,10 @@ from datetime import datetime
 from recsys_spark.errors import InputError
 from recsys_spark.inputs.sources import list_input, source_path
 from recsys_spark.nightly import gate, publishing
-from recsys_spark.nightly.job import Job, log
-from recsys_spark.settings import Given, differing, layered, refuse_idle, resolve
+from recsys_spark.nightly.job import Job, logger
+from recsys_spark.settings.conflicts import differing, refuse_idle
+from recsys_spark.settings.loading import layered
+from recsys_spark.settings.sections import Given, resolve
 from recsys_spark.warehouse.records import Run
 from recsys_spark.warehouse.store import Warehouse
 
@@ -43,7 +45,7 @@ def open_job(warehouse: Warehouse, request: Request) -> tuple[Job, Sequence[str]
     if earlier and earlier.status == "published":
         _refuse_other_input(earlier, request)
         _refuse_decided(earlier, given, "publish", "A published run never changes: give a new --run-id.")
-        log.info("Run %s was published already, and stays as it is. Give a new --run-id to run again.", earlier.id)
+        logger.info("Run %s was published already, and stays as it is. Give a new --run-id to run again.", earlier.id)
         stages = [stage for stage in stages if stage == "publish"]
     elif earlier and not starts:
         _refuse_decided(earlier, given, stages[0], "Run that stage again with it.")

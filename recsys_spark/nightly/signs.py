@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 
+from recsys_spark.settings.publishing import GateSettings
 from recsys_spark.warehouse.records import Night, Run, State
-from recsys_spark.warehouse.settings import GateSettings
 
 # How far below the usual a figure is worth a warning.
 _DOUBTFUL_SIZE, _DOUBTFUL_KEPT, _DOUBTFUL_ITEMS, _DOUBTFUL_OVERLAP = 0.3, 0.4, 0.8, 0.25

@@ -10,8 +10,9 @@ from recsys_spark.models.fitted import Fitted
 from recsys_spark.models.training import Training
 from recsys_spark.nightly.job import Job, timed
 from recsys_spark.outputs.recommending import Recommending
-from recsys_spark.rules.candidates import write_selection
-from recsys_spark.settings import differing
+from recsys_spark.outputs.registry import OUTPUTS, write_output
+from recsys_spark.rules.candidates import write_candidates
+from recsys_spark.settings.conflicts import differing
 from recsys_spark.spark.tasks import workers_starting
 from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
@@ -115,7 +116,7 @@ def train(job: Job, run_id: str, reuse_model: bool) -> None:
         run.model, run.trained_on = warehouse.seal(folder, workspace), run.histories
         if not training.counter.users_by_length[2:].any() and not job.settings.model.needs_text:
             run.notes["train"].append("no user has two items, so there are no pairs and the lists hold popular items")
-        elif not tables.count_rows(fitted.weights) and job.settings.model.name not in ("popular", "user-knn"):
+        elif fitted.model.has_weights and not tables.count_rows(fitted.weights):
             run.notes["train"].append("no two items go together more than by chance, so the lists hold popular items")
         job.save(run, began)
 
@@ -132,21 +133,22 @@ def recommend(job: Job, run_id: str) -> None:
     )
     with warehouse.new_folder("runs") as folder, workspace.temporaries():
         with timed(run.seconds, "score"):
-            write_selection(recommending.selection, warehouse.at(folder))
-            fallback = recommending.write_fallback(histories, warehouse.at(folder))
-            requests = recommending.write_requests(
+            write_candidates(recommending.candidate_filter, warehouse.at(folder))
+            recommending.write_fallback(histories, warehouse.at(folder))
+            recommending.write_requests(
                 histories,
                 warehouse.at(folder, "requests"),
                 Erased.of(workspace.spark, warehouse, began).without,
             )
-            recommending.write_lists(requests, fallback, warehouse.at(folder, "recommendations"))
+            write_output("recommendations", recommending, warehouse.at(folder, "recommendations"))
         with timed(run.seconds, "similar"):
-            recommending.write_similar(warehouse.at(folder, "similar_items"))
-            recommending.write_extras(requests, fallback, warehouse.at(folder))
+            for name, is_wanted in OUTPUTS.items():
+                if name != "recommendations" and is_wanted(recommending):
+                    write_output(name, recommending, warehouse.at(folder, name))
             if recommending.catalogue and (titles := recommending.catalogue.titles()):
                 tables.write_arrow(titles, warehouse.at(folder, "titles"))
         run.status, run.lists, run.facts = "recommended", warehouse.seal(folder, workspace), None
-        run.eligible_items = int(recommending.selection.eligible.sum())
+        run.eligible_items = int(recommending.candidate_filter.eligible.sum())
         run.rule_sizes = {
             key: RuleSize(listed=listed, matched=matched) for key, (listed, matched) in recommending.rule_sizes.items()
         }

@@ -5,10 +5,10 @@ from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from recsys_spark.histories.funnel import Funnel
+from recsys_spark.outputs.registry import OUTPUTS
 from recsys_spark.warehouse.records import FileNote, Night, Run, State
 from recsys_spark.warehouse.store import Warehouse
 
-OUTPUTS = ("recommendations", "similar_items", "alternatives", "related_items", "similar_users", "popular_items")
 Line = tuple[str, str]
 _FILES_SHOWN = 10
 _HOW_TO_USE = {

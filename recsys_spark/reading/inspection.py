@@ -12,11 +12,11 @@ from recsys_spark.histories.feedback import Feedback
 from recsys_spark.histories.funnel import Funnel
 from recsys_spark.inputs.columns import IDS
 from recsys_spark.inputs.event_types import Kind
-from recsys_spark.sandbox import Read, Sandbox
-from recsys_spark.settings import Given, Settings, storable
+from recsys_spark.settings.sections import Given, Settings, storable
 from recsys_spark.spark.session import sql_properties
 from recsys_spark.times import from_micros
 from recsys_spark.warehouse.batches import settle_feedback
+from recsys_spark.work_folder import Read, WorkFolder
 
 _SAMPLES = 3
 _HEAVIEST = 5
@@ -73,15 +73,15 @@ class Inspection:
         return "\n".join([*lines, ""])
 
 
-def inspect_input(sandbox: Sandbox, path: str, settings: Settings, as_of: datetime | None) -> Inspection:
-    read = sandbox.store(path, settings)
+def inspect_input(work_folder: WorkFolder, path: str, settings: Settings, as_of: datetime | None) -> Inspection:
+    read = work_folder.store(path, settings)
     whole, memory = read.rows.log(settings.input), read.rows.memory
     settle_feedback(read.rows.profile, read.rows.profile, settings, memory)
     log = whole.until(as_of)
     if not log.rows:
         raise InputError(f"No event is earlier than --as-of {as_of:%Y-%m-%d %H:%M}.")
-    with sandbox.workspace(settings) as workspace:
-        facts = sandbox.prepare(workspace, log, settings).facts
+    with work_folder.workspace(settings) as workspace:
+        facts = work_folder.prepare(workspace, log, settings).facts
     feedback, tally = Feedback.of(log, settings.feedback, settings.history), read.rows.profile.whole
     return Inspection(
         files=len(read.listing.sources),

@@ -22,7 +22,7 @@ from recsys_spark.storage.tables import RowGroup
 if TYPE_CHECKING:
     from recsys_spark.spark.workspace import Workspace
 
-_MOST_BYTES_IN_A_TASK = 1 << 18
+MOST_BYTES_WITH_TASKS = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class SharedArrays:
     def of(workspace: Workspace | None, **arrays: np.ndarray | pa.Array) -> SharedArrays:
         """They travel with the tasks if they are small, or if tasks can reach no file of the driver's."""
         arrays = {key: np.ascontiguousarray(one) if isinstance(one, np.ndarray) else one for key, one in arrays.items()}
-        if workspace is None or sum(array.nbytes for array in arrays.values()) <= _MOST_BYTES_IN_A_TASK:
+        if workspace is None or sum(array.nbytes for array in arrays.values()) <= MOST_BYTES_WITH_TASKS:
             return SharedArrays(arrays)
         name = workspace.cache_name()
         folder = str(host_cache.folder() / name) if workspace.is_local else workspace.temp_table()

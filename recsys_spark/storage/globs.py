@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from recsys_spark.errors import InputError
-from recsys_spark.storage.files import FileSystem
+from recsys_spark.storage.base import FileSystem
 
 _WILDCARD = re.compile(r"[*?\[{]")
 _INNERMOST_CHOICE = re.compile(r"\{([^{}]*)\}")

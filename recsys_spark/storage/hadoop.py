@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 from py4j.protocol import Py4JJavaError
 
 from recsys_spark.spark.session import current_session
-from recsys_spark.storage.files import FileInfo, FileSystem
+from recsys_spark.storage.base import FileInfo, FileSystem
 from recsys_spark.storage.scratch import scratch_path
 
 

@@ -6,7 +6,7 @@ import uuid
 from pathlib import Path
 from typing import BinaryIO
 
-from recsys_spark.storage.files import FileInfo, FileSystem
+from recsys_spark.storage.base import FileInfo, FileSystem
 
 
 class LocalFileSystem(FileSystem):

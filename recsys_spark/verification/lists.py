@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from recsys_spark.engine.shape import Scores, Selection, indices_of, list_starts
+from recsys_spark.engine.shape import CandidateFilter, Scores, indices_of, list_starts
 from recsys_spark.spark import passes
 from recsys_spark.storage import tables
 from recsys_spark.verification.counts import Difference
@@ -36,17 +36,22 @@ def sample_users(workspace: Workspace | None, requests: str, size: int, rng: np.
 
 
 def check_lists(
-    workspace: Workspace | None, users: pa.Table, lists: str, personal: Scores, fallback: Scores, selection: Selection
+    workspace: Workspace | None,
+    users: pa.Table,
+    lists: str,
+    personal: Scores,
+    fallback: Scores,
+    candidate_filter: CandidateFilter,
 ) -> Touched:
     stored = passes.rows_with(workspace, lists, "user", users["user"].combine_chunks()).sort_by("rank")
     owners, items = (
         indices_of(stored["user"], users["user"].combine_chunks()),
-        indices_of(stored["item"], selection.items),
+        indices_of(stored["item"], candidate_filter.items),
     )
     keys = _per_user(users, "keys" if "keys" in users.column_names else "items", personal.keys)
     segments = indices_of(users["segment"], fallback.keys)
-    barring = ["excluded"] if selection.repeats else ["excluded", "items", "seen"]
-    barred = [_per_user(users, name, selection.items) for name in barring]
+    barring = ["excluded"] if candidate_filter.repeats else ["excluded", "items", "seen"]
+    barred = [_per_user(users, name, candidate_filter.items) for name in barring]
     rows = np.unique(np.concatenate([np.zeros(0, np.int32), *keys]))
     # The weights that `user-knn` is checked with are on the driver's own disk.
     personal_rows = _Rows(None if "keys" in users.column_names else workspace, personal, rows[rows >= 0])
@@ -57,11 +62,11 @@ def check_lists(
             scores, sizes = personal_rows.score(history, np.array(x) if x else np.ones(len(history)))
         else:
             scores, sizes = fallback_rows.score(segments[[user]], np.ones(1))
-        allowed = selection.eligible.copy()
+        allowed = candidate_filter.eligible.copy()
         for part in barred:
             allowed[part[user][part[user] >= 0]] = False
         own = stored.filter(owners == user)
-        if fault := _fault(own, items[owners == user], scores, TOLERANCE * sizes + 1e-37, allowed, selection):
+        if fault := _fault(own, items[owners == user], scores, TOLERANCE * sizes + 1e-37, allowed, candidate_filter):
             raise Difference(f"the list of a sampled user {fault}")
     return Touched(rows[rows >= 0], np.unique(items))
 
@@ -96,10 +101,10 @@ def _fault(
     scores: np.ndarray,
     slack: np.ndarray,
     allowed: np.ndarray,
-    selection: Selection,
+    candidate_filter: CandidateFilter,
 ) -> str | None:
     found = np.asarray(stored["score"])
-    if stored["rank"].to_pylist() != list(range(1, len(items) + 1)) or len(items) > selection.k:
+    if stored["rank"].to_pylist() != list(range(1, len(items) + 1)) or len(items) > candidate_filter.k:
         return "has the wrong ranks"
     if (items < 0).any() or len(set(items.tolist())) < len(items) or not allowed[items].all():
         return "holds an item that is unknown, repeated or barred"
@@ -110,13 +115,15 @@ def _fault(
 
     # What an item left out would have had to beat: the end of a full list, or the last of its category if that is full.
     lenient = scores[items] + slack[items]
-    bar = lenient[-1] if len(items) == selection.k else -np.inf
+    bar = lenient[-1] if len(items) == candidate_filter.k else -np.inf
     allowed[items] = False
     missing = np.flatnonzero(allowed & (scores - slack > bar))
-    for category, count in Counter(selection.category[items].tolist()).items():
-        if selection.per_category and category >= 0 and count >= selection.per_category:
-            if count > selection.per_category:
+    for category, count in Counter(candidate_filter.category[items].tolist()).items():
+        if candidate_filter.per_category and category >= 0 and count >= candidate_filter.per_category:
+            if count > candidate_filter.per_category:
                 return "has too many items of one category"
-            last = lenient[selection.category[items] == category][-1]
-            missing = missing[(selection.category[missing] != category) | (scores[missing] - slack[missing] > last)]
+            last = lenient[candidate_filter.category[items] == category][-1]
+            missing = missing[
+                (candidate_filter.category[missing] != category) | (scores[missing] - slack[missing] > last)
+            ]
     return "leaves out a better item" if len(missing) else None

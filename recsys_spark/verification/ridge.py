@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator, cg
 
-from recsys_spark.models.ease import MOST_ITEMS_IN_FLOAT64
+from recsys_spark.models.ease.dense import MOST_ITEMS_IN_FLOAT64
 from recsys_spark.verification.weights import NEAR_TIE, TOLERANCE, Sample, is_valid_cut
 
 # Each costs a solve, or the counts of all its neighbours.

@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from recsys_spark.errors import RecsysError
 from recsys_spark.models.fitted import Fitted
-from recsys_spark.rules.candidates import read_selection
+from recsys_spark.rules.candidates import read_candidates
 from recsys_spark.rules.fallback import read_fallback
-from recsys_spark.settings import resolve
+from recsys_spark.settings.sections import resolve
 from recsys_spark.spark import passes
 from recsys_spark.spark.session import current_session, is_submitted
 from recsys_spark.spark.settings import EngineSettings
@@ -22,8 +22,8 @@ from recsys_spark.storage import tables
 from recsys_spark.storage.files import is_local
 from recsys_spark.verification.counts import Difference
 from recsys_spark.verification.lists import Touched, check_lists, sample_users
+from recsys_spark.verification.models import check_model
 from recsys_spark.verification.peers import checked_peers
-from recsys_spark.verification.weights import check_model
 from recsys_spark.warehouse.records import Run
 from recsys_spark.warehouse.store import Warehouse, new_name
 
@@ -90,7 +90,7 @@ def recompute(
     )
     rng = np.random.default_rng(seed)
     sample: pa.Table = sample_users(workspace, requests_of(warehouse, run), users, rng)
-    selection = read_selection(folder, settings.rules, settings.recommend.k)
+    candidate_filter = read_candidates(folder, settings.rules, settings.recommend.k)
     if fitted.model.by_similar_users:
         histories = warehouse.table(run.histories, "histories")
         if tables.count_rows(histories) < run.users:
@@ -100,10 +100,10 @@ def recompute(
             keyed,
             scores,
         ):
-            check_lists(workspace, keyed, lists, scores, read_fallback(folder), selection)
+            check_lists(workspace, keyed, lists, scores, read_fallback(folder), candidate_filter)
         touched = Touched(np.zeros(0, np.int32), np.zeros(0, np.int32))
     else:
-        touched = check_lists(workspace, sample, lists, fitted.scores, read_fallback(folder), selection)
+        touched = check_lists(workspace, sample, lists, fitted.scores, read_fallback(folder), candidate_filter)
     if not run.trained_on:
         return Verified(len(sample), 0)
     rows, columns = (np.sort(rng.permutation(items)[:most_items]) for items in (touched.rows, touched.columns))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +18,6 @@ from recsys_spark.verification.formulas import (
     BernoulliFormulas,
     Formulas,
     GivenFormulas,
-    HeuristicFormulas,
     MultinomialFormulas,
     PairWeight,
 )
@@ -58,33 +57,21 @@ class Sample:
         }
 
     def counted(self, items: np.ndarray) -> Iterator[tuple[int, sp.csr_matrix]]:
-        step = _rows_at_once(self.counts.size)
+        step = rows_at_once(self.counts.size)
         for first in range(0, len(items), step):
             chunk = items[first : first + step]
             yield from zip(chunk.tolist(), self.counts.rows(chunk), strict=True)
 
     def check_weights(self, weight: PairWeight) -> None:
         """For a count model that keeps each row's largest weights. `weight` gets the pair counts, j, and each i."""
-        _check_count_model(self, GivenFormulas(self.model, self.counts, weight))
+        check_count_model(self, GivenFormulas(self.model, self.counts, weight))
 
     def require(self, holds: Any, what: str, item: int) -> None:
         if not np.all(holds):
             raise Difference(f"{what} of item {self.fitted.ids[item].as_py()} differ from the formula")
 
 
-def check_model(
-    workspace: Workspace | None, fitted: Fitted, histories: str, rows: np.ndarray, columns: np.ndarray
-) -> None:
-    """`rows` and `columns` are sorted."""
-    likely = rows[: _rows_at_once(len(fitted.ids))]
-    counts = ReferenceCounts(workspace, histories, fitted.ids, fitted.model.history_damping, likely)
-    _check_items(fitted, counts)
-    sample = Sample(fitted, counts, rows[counts.users[rows] > 0], columns, workspace)
-    for check in _checks().get(fitted.model.name, [fitted.model.check]):
-        check(sample)
-
-
-def _rows_at_once(items: int) -> int:
+def rows_at_once(items: int) -> int:
     return max(_CELLS_AT_ONCE // items, 64)
 
 
@@ -98,38 +85,6 @@ def is_valid_cut(nearness: np.ndarray, kept: np.ndarray, size: int | None, worth
     has_the_clear_ones = kept[(nearness > cut + slack) & worth_keeping].all()
     least = size if worth_keeping[nearness >= cut - slack].all() else 0
     return bool(has_the_clear_ones and (nearness[kept] >= cut - slack).all() and least <= kept.sum() <= size)
-
-
-def _checks() -> dict[str, list[Callable[[Sample], None]]]:
-    from recsys_spark.verification.ridge import check_ease, check_sparse_ease
-    from recsys_spark.verification.vectors import check_hybrid, check_vector_model
-
-    def count_model(kind: Any) -> list[Callable[[Sample], None]]:
-        return [lambda sample: _check_count_model(sample, kind(sample.model, sample.counts))]
-
-    return {
-        "multinomial": count_model(MultinomialFormulas),
-        **dict.fromkeys(["bernoulli", "basic-bayes"], count_model(BernoulliFormulas)),
-        **dict.fromkeys(["cosine", "conditional", "heuristic"], count_model(HeuristicFormulas)),
-        "popular": [check_popularity],
-        "user-knn": [check_popularity],
-        **{name: [check_popularity, check_vector_model] for name in ("tfidf", "bag-of-words", "word2vec")},
-        "hybrid": [check_popularity, check_hybrid],
-        "ease": [check_popularity, check_ease],
-        "sparse-ease": [check_popularity, check_sparse_ease],
-    }
-
-
-def _check_items(fitted: Fitted, counts: ReferenceCounts) -> None:
-    for column, expected in (("users", counts.users), ("n", counts.n), ("pair_total", counts.T)):
-        wrong = ~np.isclose(
-            np.asarray(fitted.items[column]), expected, rtol=0 if column == "users" else TOLERANCE, atol=0
-        )
-        if wrong.any():
-            raise Difference(f"the count `{column}` of item {fitted.ids[int(wrong.argmax())].as_py()} is wrong")
-    ids, falls = fitted.ids, np.diff(counts.users)
-    if not ((falls < 0) | ((falls == 0) & np.asarray(pc.less(ids[:-1], ids[1:])))).all():
-        raise Difference("the items are not in the order that breaks ties")
 
 
 def check_popularity(sample: Sample, formulas: Formulas | None = None) -> None:
@@ -147,7 +102,7 @@ def check_popularity(sample: Sample, formulas: Formulas | None = None) -> None:
             raise Difference("the popularity term differs from the formula")
 
 
-def _check_count_model(sample: Sample, formulas: Any) -> None:
+def check_count_model(sample: Sample, formulas: Any) -> None:
     is_bayes = isinstance(formulas, MultinomialFormulas | BernoulliFormulas)
     is_exact = is_bayes and sample.model.neighbours == "all"
     if is_exact:

@@ -23,7 +23,7 @@ from recsys_spark.inputs.parsing.values import as_integer_id
 from recsys_spark.inputs.profile import Profile, profile_of, profile_of_batch
 from recsys_spark.inputs.select import running_select
 from recsys_spark.inputs.settings import InputSettings
-from recsys_spark.settings import Settings
+from recsys_spark.settings.sections import Settings
 from recsys_spark.spark.frames import read_frame, write_frame
 from recsys_spark.spark.session import sql_properties
 from recsys_spark.spark.workspace import Workspace

@@ -10,11 +10,11 @@ from recsys_spark.errors import InputError
 from recsys_spark.inputs.contents import AN_EXPORT, digest_of, digests_of, is_export
 from recsys_spark.inputs.events import read_events
 from recsys_spark.inputs.formats.registry import refuse_unused_format
-from recsys_spark.inputs.formats.text_files import for_each, is_compressed
 from recsys_spark.inputs.profile import Profile, profile_of
 from recsys_spark.inputs.settings import InputSettings, TextFormat
 from recsys_spark.inputs.sources import Listing, Source, list_input
-from recsys_spark.settings import Settings
+from recsys_spark.inputs.text_files import for_each, is_compressed
+from recsys_spark.settings.sections import Settings
 from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage.files import file_system
 from recsys_spark.warehouse.batches import settle_feedback, settle_id_types, store_events

@@ -8,13 +8,13 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recsys_spark.engine.block.count_kernels import CELL, Pairs, Postings, count_rows, find_postings, pack
-from recsys_spark.engine.block.score_kernels import Barred, Histories
 from recsys_spark.engine.block.scorer import PackedModel, Scorer
 from recsys_spark.engine.join.background import losses_before_needed
-from recsys_spark.engine.shape import WEIGHTS, Background, Scores, Selection, indices_of
-from recsys_spark.models.low_rank import factorise
-from recsys_spark.models.symmetric import invert_in_place
+from recsys_spark.engine.kernels.counting import CELL, Pairs, Postings, count_rows, find_postings, pack
+from recsys_spark.engine.kernels.scoring import Barred, Histories
+from recsys_spark.engine.shape import WEIGHTS, Background, CandidateFilter, Scores, indices_of
+from recsys_spark.models.bayes.low_rank import factorise
+from recsys_spark.models.ease.symmetric import invert_in_place
 from recsys_spark.storage import tables
 
 seeds = st.integers(0, 2**32 - 1)
@@ -24,14 +24,16 @@ def as_lists(matrix):
     return np.concatenate([[0], np.cumsum(matrix.sum(axis=1))]), np.nonzero(matrix)[1].astype(np.int32)
 
 
-def greedy(scores, allowed, selection):
+def greedy(scores, allowed, candidate_filter):
     chosen, taken = [], Counter()
     for item in np.argsort(-scores, kind="stable"):
-        group = selection.category[item]
-        if allowed[item] and (group < 0 or not selection.per_category or taken[group] < selection.per_category):
+        group = candidate_filter.category[item]
+        if allowed[item] and (
+            group < 0 or not candidate_filter.per_category or taken[group] < candidate_filter.per_category
+        ):
             chosen.append(item)
             taken[group] += 1
-    return chosen[: selection.k]
+    return chosen[: candidate_filter.k]
 
 
 @given(
@@ -82,7 +84,7 @@ def test_scoring_gives_the_exact_top_k(seed, size, k, rank, per_category, budget
 
     W = quarters(size, size) * (rng.random((size, size)) < 0.2)
     background = Background(quarters(rank), quarters(size, rank), quarters(size, rank))
-    selection = Selection(
+    candidate_filter = CandidateFilter(
         ids, rng.random(size) < 0.8, rng.integers(-1, 3, size).astype(np.int32), per_category, False, k
     )
     X, barred, x = rng.random((12, size)) < 0.15, rng.random((12, size)) < 0.2, rng.integers(1, 4, (12, size)) / 2
@@ -93,7 +95,7 @@ def test_scoring_gives_the_exact_top_k(seed, size, k, rank, per_category, budget
         tables.write_arrow(WEIGHTS.empty_table(), f"{folder}/none")
         fallback = Scores(pa.array([], pa.string()), f"{folder}/none", Background.per_candidate(popular, 0))
         scorer = Scorer(
-            PackedModel.pack(None, Scores(ids, f"{folder}/weights", background), fallback, selection, budget)
+            PackedModel.pack(None, Scores(ids, f"{folder}/weights", background), fallback, candidate_filter, budget)
         )
     lists = scorer.lists(
         Histories(*as_lists(X), x[X].astype(np.float32)), Barred(*as_lists(barred)), np.full(12, -1, np.int32), k
@@ -103,7 +105,7 @@ def test_scoring_gives_the_exact_top_k(seed, size, k, rank, per_category, budget
     scores = sums + (background.constants + (X * x) @ background.history) @ background.candidate.T
     scores[~X.any(axis=1)] = popular
     for user, length in enumerate(lists.sizes):
-        expected = greedy(scores[user], selection.eligible & ~barred[user], selection)
+        expected = greedy(scores[user], candidate_filter.eligible & ~barred[user], candidate_filter)
         assert lists.items[user, :length].tolist() == expected
         assert lists.scores[user, :length].tolist() == scores[user, expected].tolist()
         assert lists.personal[user, :length].tolist() == (sums[user, expected] != 0).tolist()
@@ -112,11 +114,11 @@ def test_scoring_gives_the_exact_top_k(seed, size, k, rank, per_category, budget
 @given(seeds, st.integers(1, 6), st.integers(0, 2), st.integers(0, 8))
 def test_the_join_plan_offers_enough_background_items(seed, k, per_category, lost):
     rng, order = np.random.default_rng(seed), np.arange(30)
-    selection = Selection(pa.array(order), order >= 0, rng.integers(-1, 4, 30), per_category, False, k)
+    candidate_filter = CandidateFilter(pa.array(order), order >= 0, rng.integers(-1, 4, 30), per_category, False, k)
     allowed = ~np.isin(order, rng.choice(12, lost, replace=False))
-    needed_from = losses_before_needed(order, selection)
-    assert (needed_from[greedy(-order, allowed, selection)] <= lost).all()
-    assert np.count_nonzero(needed_from == 0) == len(greedy(-order, order >= 0, selection))
+    needed_from = losses_before_needed(order, candidate_filter)
+    assert (needed_from[greedy(-order, allowed, candidate_filter)] <= lost).all()
+    assert np.count_nonzero(needed_from == 0) == len(greedy(-order, order >= 0, candidate_filter))
 
 
 def test_a_smooth_background_factors_within_tolerance():

@@ -10,9 +10,9 @@ from recsys_spark.errors import InputError
 from recsys_spark.evaluation.settings import Protocol
 from recsys_spark.evaluation.splits import given_split, split_log, validation_split
 from recsys_spark.histories.log import Log
-from recsys_spark.sandbox import Sandbox
-from recsys_spark.settings import resolve
+from recsys_spark.settings.sections import resolve
 from recsys_spark.storage import tables
+from recsys_spark.work_folder import WorkFolder
 from tests.helpers import random_log
 
 START = datetime(2026, 1, 1, tzinfo=timezone.utc)
@@ -78,10 +78,10 @@ def test_training_depends_on_the_cutoff_and_on_nothing_after_it(spark):
     before = [("u", "a", cutoff - 10 * day, 5.0), ("u", "b", cutoff - 20 * day, 4.0)]
     after = [("u", "a", cutoff, 1.0), ("u", "c", cutoff + 90 * day, 100.0)]
     settings = resolve({"history.half_life_days": 10})
-    with closing(Sandbox(spark, None)) as sandbox, sandbox.workspace(settings) as workspace:
+    with closing(WorkFolder(spark, None)) as work_folder, work_folder.workspace(settings) as workspace:
         for listed in (before, before + after):
             log = as_log(spark, pa.table(list(zip(*listed, strict=True)), ["user", "item", "timestamp", "rating"]))
-            prepared = sandbox.prepare(workspace, split_log(log, Protocol(cutoff=cutoff)).train, settings)
+            prepared = work_folder.prepare(workspace, split_log(log, Protocol(cutoff=cutoff)).train, settings)
             (history,) = tables.read_arrow(prepared.histories).to_pylist()
             assert dict(zip(history["items"], history["weights"], strict=True)) == {"a": 0.5, "b": 0.25}
             assert history["seen"] == history["excluded"] == []

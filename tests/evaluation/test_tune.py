@@ -2,12 +2,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from recsys_spark.evaluation.results import Estimate
-from recsys_spark.evaluation.search import Search
+from recsys_spark.evaluation.search import SettingsSearch
 from recsys_spark.evaluation.tuning import Trial, Tuned
 from recsys_spark.models.base import space_of
 from recsys_spark.models.registry import MODELS
 from recsys_spark.models.search_space import Times, axis
-from recsys_spark.settings import read_given, resolve
+from recsys_spark.settings.loading import read_given
+from recsys_spark.settings.sections import resolve
 from tests.helpers import command, random_log
 
 
@@ -15,7 +16,7 @@ def exhaust(axes, score, allowed=lambda point: True):
     def identify(point):
         return (point.get("x", 0), point.get("y", 0)) if allowed(point) else None
 
-    search, tried = Search(axes, identify, seed=1), []
+    search, tried = SettingsSearch(axes, identify, seed=1), []
     while points := search.propose(4):
         for point in points:
             search.record(point, score(*identify(point)))

@@ -9,9 +9,9 @@ import pytest
 from pyarrow import csv
 
 from recsys_spark.inputs.formats import tidy_csv
-from recsys_spark.sandbox import Sandbox
-from recsys_spark.settings import resolve
+from recsys_spark.settings.sections import resolve
 from recsys_spark.storage import tables
+from recsys_spark.work_folder import WorkFolder
 
 ROWS = 300
 CLEAN = {
@@ -26,10 +26,10 @@ CLEAN = {
 
 
 def stored_by_both_plans(spark, path, is_clean):
-    sandbox, found = Sandbox(spark, path.parent), []
+    work_folder, found = WorkFolder(spark, path.parent), []
     for plan in ("block", "join"):
         given = {"engine.plan": plan, "input.basket": "order", "input.real_ids": ["NA", "-1"]}
-        rows = sandbox.store(path, resolve(given)).rows
+        rows = work_folder.store(path, resolve(given)).rows
         folder = f"{rows.root}/{rows.batches[0].path}"
         found.append((Counter(tuple(row.values()) for row in tables.read_arrow(folder).to_pylist()), rows.profile))
         is_by_tasks = "parquet-cpp" in tables.read_footer(tables.part_files(folder)[0]).created_by
@@ -97,7 +97,7 @@ def test_tasks_and_the_jvm_read_epoch_numbers_alike(spark, tmp_path, name, times
 
 def test_a_ruled_line_is_no_header(spark, tmp_path):
     (tmp_path / "log.csv").write_text("first,a\n---,---\nsecond,a\nthird,b\n")
-    rows = Sandbox(spark, tmp_path).store(tmp_path / "log.csv", resolve({"input.columns": ["user", "item"]})).rows
+    rows = WorkFolder(spark, tmp_path).store(tmp_path / "log.csv", resolve({"input.columns": ["user", "item"]})).rows
     assert sorted(row.user for row in rows.frames()[0].collect()) == ["first", "second", "third"]
 
 

@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from recsys_spark.errors import InputError
-from recsys_spark.inputs.formats import text_files
+from recsys_spark.inputs import text_files
 
 CLEAN = 'user,item,note\n0042,"12"" vinyl",a\n42,"b,c",x\nü,NA,\nnull,#1,"y"\n'
 PAIRS = [("0042", '12" vinyl'), ("42", "b,c"), ("ü", "NA"), ("null", "#1")]

@@ -11,10 +11,10 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from recsys_spark.engine.block.count_kernels import Postings, deal_histories, sum_by_item
 from recsys_spark.engine.block.packed_histories import PackedHistories, index_histories
 from recsys_spark.engine.block.rows import SUMS, RowJob
 from recsys_spark.engine.counts import SUM_STEPS, Counter, ItemCounts, PairFormula, PairFunction, Ratio
+from recsys_spark.engine.kernels.counting import Postings, deal_histories, sum_by_item
 from recsys_spark.engine.shape import WEIGHTS
 from recsys_spark.spark import host_cache, passes
 from recsys_spark.spark.arrays import SharedArrays

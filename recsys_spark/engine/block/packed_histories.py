@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys_spark.engine.block.count_kernels import Postings, find_postings, pack
 from recsys_spark.engine.counts import index_order, with_extra_ids
+from recsys_spark.engine.kernels.counting import Postings, find_postings, pack
 from recsys_spark.engine.shape import indices_of, list_starts
 from recsys_spark.spark import passes
 from recsys_spark.spark.arrays import HostArrays, SharedArrays

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from recsys_spark.engine.block.sparse_rows import SparseRows
-from recsys_spark.engine.shape import Background, Scores, Selection
+from recsys_spark.engine.shape import Background, CandidateFilter, Scores
 from recsys_spark.spark import passes
 from recsys_spark.spark.arrays import SharedArrays
 from recsys_spark.storage import tables
@@ -31,9 +31,14 @@ class PackedScores:
     shards: list[SharedArrays]
 
 
-def pack_scores(workspace: Workspace | None, scores: Scores, selection: Selection, budget: int) -> PackedScores:
+def pack_scores(
+    workspace: Workspace | None, scores: Scores, candidate_filter: CandidateFilter, budget: int
+) -> PackedScores:
     """Weights of items that no list may hold are left out."""
-    shard_of, background = _assign_shards(workspace, scores.weights, selection.eligible, budget), scores.background
+    shard_of, background = (
+        _assign_shards(workspace, scores.weights, candidate_filter.eligible, budget),
+        scores.background,
+    )
     factors = {"constants": background.constants, "history": background.history, "candidate": background.candidate}
     return PackedScores(
         SharedArrays.of(workspace, keys=scores.keys, **factors),

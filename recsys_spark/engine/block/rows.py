@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from recsys_spark.engine.block.count_kernels import CELL, Pairs, Postings, count_rows
 from recsys_spark.engine.counts import SUM_STEPS, PairFunction, Terms
+from recsys_spark.engine.kernels.counting import CELL, Pairs, Postings, count_rows
 from recsys_spark.engine.shape import WEIGHTS
 from recsys_spark.spark.arrays import SharedArrays
 

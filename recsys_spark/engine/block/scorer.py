@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from recsys_spark.engine.block.packing import PackedScores, pack_scores
-from recsys_spark.engine.block.ranking import Lists, empty_entries
-from recsys_spark.engine.block.score_kernels import Barred, Factors, Histories, Scratch, Shard, sort_histories, top_k
-from recsys_spark.engine.shape import Scores, Selection
+from recsys_spark.engine.kernels.ranking import Lists, empty_entries
+from recsys_spark.engine.kernels.scoring import Barred, Factors, Histories, Scratch, Shard, sort_histories, top_k
+from recsys_spark.engine.shape import CandidateFilter, Scores
 from recsys_spark.spark.arrays import HostArrays, SharedArrays
 
 if TYPE_CHECKING:
@@ -25,23 +25,28 @@ class PackedModel:
 
     personal: PackedScores
     fallback: PackedScores
-    selection: SharedArrays
+    candidate_filter: SharedArrays
     per_category: int
     repeats: bool
     k: int
 
     @staticmethod
     def pack(
-        workspace: Workspace | None, personal: Scores, fallback: Scores, selection: Selection, budget: int
+        workspace: Workspace | None, personal: Scores, fallback: Scores, candidate_filter: CandidateFilter, budget: int
     ) -> PackedModel:
         """With no workspace, it is for this process."""
         return PackedModel(
-            pack_scores(workspace, personal, selection, budget),
-            pack_scores(workspace, fallback, selection, budget),
-            SharedArrays.of(workspace, items=selection.items, eligible=selection.eligible, category=selection.category),
-            selection.per_category,
-            selection.repeats,
-            selection.k,
+            pack_scores(workspace, personal, candidate_filter, budget),
+            pack_scores(workspace, fallback, candidate_filter, budget),
+            SharedArrays.of(
+                workspace,
+                items=candidate_filter.items,
+                eligible=candidate_filter.eligible,
+                category=candidate_filter.category,
+            ),
+            candidate_filter.per_category,
+            candidate_filter.repeats,
+            candidate_filter.k,
         )
 
     @property
@@ -54,12 +59,12 @@ class Scorer:
 
     def __init__(self, model: PackedModel) -> None:
         self.model = model
-        selection = model.selection.open()
-        self.items, self._category = selection["items"], selection["category"]
+        candidate_filter = model.candidate_filter.open()
+        self.items, self._category = candidate_filter["items"], candidate_filter["category"]
         self._personal, self._fallback = _OpenScores(model.personal), _OpenScores(model.fallback)
         self.keys, self.segments = self._personal.keys, self._fallback.keys
         self._stamp = 0
-        self._longest = _longest_list(selection["eligible"], self._category, model.per_category)
+        self._longest = _longest_list(candidate_filter["eligible"], self._category, model.per_category)
 
     def lists(self, histories: Histories, barred: Barred, segments: np.ndarray, k: int) -> Lists:
         """`segments` holds each user's index among the fallback's keys, or -1. Sorts `histories` in place."""

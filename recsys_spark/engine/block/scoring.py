@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from recsys_spark.engine.block.score_kernels import Barred, Histories
 from recsys_spark.engine.block.scorer import NO_WEIGHTS, PackedModel, Scorer
-from recsys_spark.engine.shape import FALLBACK, PERSONAL, Scores, Selection, indices_of, list_starts, lists_schema
+from recsys_spark.engine.kernels.scoring import Barred, Histories
+from recsys_spark.engine.shape import FALLBACK, PERSONAL, CandidateFilter, Scores, indices_of, list_starts, lists_schema
 from recsys_spark.spark.tasks import Batches, Scan, pick, write_table
 from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
@@ -16,13 +16,18 @@ _ROWS_PER_BATCH = 1 << 22
 
 
 def write_lists(
-    workspace: Workspace, requests: str, personal: Scores, fallback: Scores, selection: Selection, path: str
+    workspace: Workspace,
+    requests: str,
+    personal: Scores,
+    fallback: Scores,
+    candidate_filter: CandidateFilter,
+    path: str,
 ) -> None:
     given = tables.read_schema(requests)
     columns = [name for name in given.names if name not in ("counted", "recent", "times", "days")]
-    schema = lists_schema(given.field("user").type, selection.items.type)
+    schema = lists_schema(given.field("user").type, candidate_filter.items.type)
     with workspace.temporaries():
-        model = PackedModel.pack(workspace, personal, fallback, selection, workspace.budget)
+        model = PackedModel.pack(workspace, personal, fallback, candidate_filter, workspace.budget)
         files = [file for weights in model.weights for file in weights.files]
         scan = Scan.of_users(workspace, requests, columns, encoded=True, shared_files=files)
         write_table(workspace, scan, partial(_score, model), schema, path)

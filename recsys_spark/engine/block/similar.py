@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from recsys_spark.engine.block.ranking import Lists, empty_entries
-from recsys_spark.engine.block.score_kernels import best_neighbours
-from recsys_spark.engine.shape import WEIGHTS, Scores, Selection, similar_schema
+from recsys_spark.engine.kernels.ranking import Lists, empty_entries
+from recsys_spark.engine.kernels.scoring import best_neighbours
+from recsys_spark.engine.shape import WEIGHTS, CandidateFilter, Scores, similar_schema
 from recsys_spark.spark import passes
 from recsys_spark.spark.arrays import SharedArrays
 from recsys_spark.spark.parcels import Dealt, shuffled
@@ -21,22 +21,28 @@ from recsys_spark.storage import tables
 _WEIGHTS_PER_TASK = 32_000_000
 
 
-def write_similar(workspace: Workspace, scores: Scores, selection: Selection, min_users: int, path: str) -> None:
+def write_similar(
+    workspace: Workspace, scores: Scores, candidate_filter: CandidateFilter, min_users: int, path: str
+) -> None:
     background, groups = scores.background, tables.row_groups(scores.weights)
-    varies, schema = background.history.any(axis=0), similar_schema(selection.items.type)
+    varies, schema = background.history.any(axis=0), similar_schema(candidate_filter.items.type)
     arrays = {"history": background.history[:, varies], "candidate": background.candidate[:, varies]}
-    arrays |= {"ids": selection.items, "eligible": selection.eligible, "category": selection.category}
-    k, is_small = min(selection.k, len(selection.items)), passes.is_for_driver(workspace, groups)
+    arrays |= {
+        "ids": candidate_filter.items,
+        "eligible": candidate_filter.eligible,
+        "category": candidate_filter.category,
+    }
+    k, is_small = min(candidate_filter.k, len(candidate_filter.items)), passes.is_for_driver(workspace, groups)
     with workspace.temporaries():
         ranking = _Ranking(
-            SharedArrays.of(None if is_small else workspace, **arrays), k, selection.per_category, min_users
+            SharedArrays.of(None if is_small else workspace, **arrays), k, candidate_filter.per_category, min_users
         )
         if is_small:
             tables.write_arrow(
                 pa.Table.from_batches(ranking.similar(tables.scan_groups(groups, WEIGHTS.names)), schema), path
             )
             return
-        with _by_item(workspace, scores.weights, len(selection.items)) as scan:
+        with _by_item(workspace, scores.weights, len(candidate_filter.items)) as scan:
             write_table(workspace, scan, ranking.similar, schema, path)
 
 

@@ -14,7 +14,7 @@ from pyspark.sql.pandas.types import from_arrow_type
 
 from recsys_spark.engine.join.background import background_lists, depth_for
 from recsys_spark.engine.join.columns import broadcast_if_small, cut_to_k, dot, factor_columns, lookup
-from recsys_spark.engine.shape import FALLBACK, PERSONAL, Scores, Selection, require_finite
+from recsys_spark.engine.shape import FALLBACK, PERSONAL, CandidateFilter, Scores, require_finite
 from recsys_spark.spark.frames import read_frame, write_frame
 from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
@@ -23,23 +23,28 @@ _TERMS_PER_TASK = 1_500_000
 
 
 def write_lists(
-    workspace: Workspace, requests: str, personal: Scores, fallback: Scores, selection: Selection, path: str
+    workspace: Workspace,
+    requests: str,
+    personal: Scores,
+    fallback: Scores,
+    candidate_filter: CandidateFilter,
+    path: str,
 ) -> None:
     users = read_frame(workspace.spark, requests)
     key_column = "keys" if "keys" in users.columns else "items"
     sizes = _Sizes.of(workspace, users, key_column, personal.keys)
-    barring = ["excluded"] if selection.repeats else ["excluded", "items", "seen"]
+    barring = ["excluded"] if candidate_filter.repeats else ["excluded", "items", "seen"]
     users = users.withColumn("barred", F.concat(*barring))
-    ids = lookup(workspace, id=selection.items, candidate=np.arange(len(selection.items), dtype=np.int32))
+    ids = lookup(workspace, id=candidate_filter.items, candidate=np.arange(len(candidate_filter.items), dtype=np.int32))
 
-    scoring = _Scoring(workspace, personal, selection, sizes, ids)
+    scoring = _Scoring(workspace, personal, candidate_filter, sizes, ids)
     held = users.select("user", "weights", F.posexplode(key_column).alias("position", "key"))
     x = F.coalesce(F.get("weights", F.col("position")).cast("double"), F.lit(1.0))
     history = scoring.history(held.select("user", "key", x.alias("x")))
     lists = scoring.top_k(users.join(history, "user", "left_semi") if sizes.strangers else users, history)
     if sizes.strangers:
         scoring, strangers = (
-            _Scoring(workspace, fallback, selection, sizes, ids),
+            _Scoring(workspace, fallback, candidate_filter, sizes, ids),
             users.join(history, "user", "left_anti"),
         )
         segments = scoring.history(strangers.select("user", F.col("segment").alias("key"), F.lit(1.0).alias("x")))
@@ -70,9 +75,15 @@ class _Sizes:
 
 class _Scoring:
     def __init__(
-        self, workspace: Workspace, scores: Scores, selection: Selection, sizes: _Sizes, ids: DataFrame
+        self, workspace: Workspace, scores: Scores, candidate_filter: CandidateFilter, sizes: _Sizes, ids: DataFrame
     ) -> None:
-        self.workspace, self.scores, self.selection, self.sizes, self.ids = workspace, scores, selection, sizes, ids
+        self.workspace, self.scores, self.candidate_filter, self.sizes, self.ids = (
+            workspace,
+            scores,
+            candidate_filter,
+            sizes,
+            ids,
+        )
         self.stored, self.largest, self.negatives = (
             tables.count_rows(scores.weights),
             0.0,
@@ -94,13 +105,13 @@ class _Scoring:
         return _join_on_ids(held, rows, "key", keys.type)
 
     def top_k(self, users: DataFrame, history: DataFrame) -> DataFrame:
-        selection, background = self.selection, self.scores.background
+        candidate_filter, background = self.candidate_filter, self.scores.background
         terms = self.sizes.entries * self.stored // max(len(self.scores.keys), 1)
         tasks = max(self.workspace.cores, terms // _TERMS_PER_TASK)
         by_user = self._by_user(users, history).repartition(tasks, "user")
 
         # A negative sum, like a barred item, can push one of the best background items out of the list.
-        depths, candidates = background_lists(background, selection)
+        depths, candidates = background_lists(background, candidate_filter)
         depth = depth_for(F.size("barred") + F.col("negatives"), int(depths.max(initial=0)))
         stand_ins = pa.table(
             {"item": -1 - depths, "candidate": candidates, "weight": np.zeros(len(depths), np.float32)}
@@ -110,7 +121,7 @@ class _Scoring:
 
         # Barred items ride along as rows of their own, so that one aggregate settles everything about a pair.
         barred = _join_on_ids(
-            users.select("user", F.explode("barred").alias("id")), self.ids, "id", selection.items.type
+            users.select("user", F.explode("barred").alias("id")), self.ids, "id", candidate_filter.items.type
         )
         rows = (
             history.select("user", "item", "x")
@@ -124,9 +135,14 @@ class _Scoring:
             .agg(self._sum(F.col("x") * F.col("weight"), self.largest).alias("total"), F.count("barred").alias("bars"))
         )
 
-        columns = {"candidate": np.arange(len(selection.items), dtype=np.int32), "category": selection.category}
+        columns = {
+            "candidate": np.arange(len(candidate_filter.items), dtype=np.int32),
+            "category": candidate_filter.category,
+        }
         columns |= factor_columns("g", background.candidate)
-        eligible = lookup(self.workspace, **{name: column[selection.eligible] for name, column in columns.items()})
+        eligible = lookup(
+            self.workspace, **{name: column[candidate_filter.eligible] for name, column in columns.items()}
+        )
         scored = (
             totals.where(F.col("bars") == 0)
             .join(eligible, "candidate", "inner")
@@ -139,7 +155,7 @@ class _Scoring:
                 (F.col("total") + dot("f", "g", background.rank)).cast("float").alias("score"),
             )
         )
-        return cut_to_k(scored, "user", selection).select("user", "rank", "candidate", "score", "personal")
+        return cut_to_k(scored, "user", candidate_filter).select("user", "rank", "candidate", "score", "personal")
 
     def _by_user(self, users: DataFrame, history: DataFrame) -> DataFrame:
         """`barred`, the factors f, and the most `negatives` that the user's sums can have."""

@@ -30,10 +30,10 @@ from pyspark.sql.types import (
 
 from recsys_spark.errors import InputError
 from recsys_spark.inputs import limits
-from recsys_spark.inputs.formats.text_files import for_each, open_bytes
 from recsys_spark.inputs.ids import LONGEST_ID
 from recsys_spark.inputs.sources import Source
 from recsys_spark.inputs.table import SAMPLE_ROWS, SOURCE, Reader, Table, as_table, column_named, load_files, reading
+from recsys_spark.inputs.text_files import for_each, open_bytes
 from recsys_spark.storage.files import spark_path
 
 _UNSIGNED = {"uint8": ShortType(), "uint16": IntegerType(), "uint32": LongType(), "uint64": DecimalType(20, 0)}

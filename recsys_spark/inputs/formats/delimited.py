@@ -10,11 +10,11 @@ from pyspark.sql.types import StringType, StructField, StructType
 
 from recsys_spark.inputs.formats.layout import Layout, Row, find_layout
 from recsys_spark.inputs.formats.quotes import Quotes, check_quotes
-from recsys_spark.inputs.formats.text_files import codec_name, is_compressed, is_wide, read_head, scan_each
 from recsys_spark.inputs.formats.tidy_csv import TidyCsv
 from recsys_spark.inputs.parsing.values import is_bare
 from recsys_spark.inputs.sources import Source
 from recsys_spark.inputs.table import FAULT, SAMPLE_ROWS, SOURCE, Field, Reader, Table, cell, load_files
+from recsys_spark.inputs.text_files import codec_name, is_compressed, is_wide, read_head, scan_each
 
 _RAW = "__raw"
 _NOISE = '[ \t\r\n\u00a0\u3000\ufeff"]'  # On which Python's and Spark's readers may differ.

@@ -14,9 +14,9 @@ from pyspark.sql.types import ArrayType, DataType, DoubleType, LongType, StringT
 from recsys_spark.errors import InputError
 from recsys_spark.inputs.columns import plain
 from recsys_spark.inputs.formats.json_lines import JsonLines
-from recsys_spark.inputs.formats.text_files import codec_name, read_as_utf8, read_head, scan_each
 from recsys_spark.inputs.sources import Source
 from recsys_spark.inputs.table import Reader, Table, as_table, load_files, reading
+from recsys_spark.inputs.text_files import codec_name, read_as_utf8, read_head, scan_each
 from recsys_spark.storage.files import spark_pattern, upload
 from recsys_spark.storage.scratch import scratch_path
 

@@ -11,9 +11,9 @@ import numpy as np
 from recsys_spark.errors import InputError, setting_line
 from recsys_spark.inputs import limits
 from recsys_spark.inputs.columns import ColumnFinder
-from recsys_spark.inputs.formats.text_files import read_as_utf8
 from recsys_spark.inputs.limits import LONGEST_CELL, LONGEST_ROW, MOST_COLUMNS
 from recsys_spark.inputs.settings import TextFormat
+from recsys_spark.inputs.text_files import read_as_utf8
 from recsys_spark.spark.jit import kernel
 
 _LF, _CR, _QUOTE, _BACKSLASH, _SPACE, _TAB = b'\n\r"\\ \t'

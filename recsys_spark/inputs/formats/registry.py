@@ -12,10 +12,10 @@ from recsys_spark.inputs.columns import plain
 from recsys_spark.inputs.formats.columnar import read_orc, read_parquet, read_whole_tables
 from recsys_spark.inputs.formats.delimited import read_delimited
 from recsys_spark.inputs.formats.json_files import read_json
-from recsys_spark.inputs.formats.text_files import codec_name
 from recsys_spark.inputs.settings import TextFormat
 from recsys_spark.inputs.sources import Source
 from recsys_spark.inputs.table import SOURCE, Field, Reader, Table, cell
+from recsys_spark.inputs.text_files import codec_name
 from recsys_spark.storage.files import is_local
 
 READERS: dict[str, Callable[[Reader, Sequence[Source]], list[Table]]] = {

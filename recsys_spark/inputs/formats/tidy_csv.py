@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from recsys_spark.inputs.formats.text_files import open_bytes
 from recsys_spark.inputs.limits import LONGEST_ROW
+from recsys_spark.inputs.text_files import open_bytes
 
 PIECE_BYTES = 16 << 20
 

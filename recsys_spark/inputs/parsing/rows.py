@@ -10,13 +10,13 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, FractionalType, NumericType, StringType
 
 from recsys_spark.inputs.columns import IDS, Chosen, made_unique
-from recsys_spark.inputs.formats.text_files import codec_name
 from recsys_spark.inputs.ids import LONGEST_ID, spellings
 from recsys_spark.inputs.parsing import rejections, times
 from recsys_spark.inputs.parsing.conditions import with_condition
 from recsys_spark.inputs.parsing.values import as_id, as_integer_id, as_number, as_text, is_blank
 from recsys_spark.inputs.settings import InputSettings
 from recsys_spark.inputs.table import FAULT, SOURCE, Table
+from recsys_spark.inputs.text_files import codec_name
 
 # Ids are integers instead where the input has them so.
 EVENT_SCHEMA = {

@@ -1,0 +1,1 @@
+"""Ridge regression of each item on the others."""

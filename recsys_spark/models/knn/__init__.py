@@ -1,0 +1,1 @@
+"""Nearest neighbours by counts, of items or of users."""

@@ -1,0 +1,1 @@
+"""Places outside the warehouse that hold a copy of the published lists."""
