@@ -73,8 +73,8 @@ class Scan:
         frame, partitions = transport.task_frame(workspace, own_files, shared_files)
 
         def read(batches: Batches) -> Batches:
-            for number in transport.receive(batches):
-                yield from work(tasks[number])
+            """The files are received at once, and not only when the first batch is asked for."""
+            return (batch for number in transport.receive(batches) for batch in work(tasks[number]))
 
         properties = transport.ONE_FILE_AT_A_TIME if "content" in frame.columns else {}
         return Scan(frame, read, partitions, properties=properties)
@@ -121,7 +121,10 @@ def launch(workspace: Workspace, frame: DataFrame, function: Callable[[Batches],
         stores.reachable = reachable
         host_cache.use_folder(cache)
         host_cache.evict(released)
-        yield from function(batches)
+        try:
+            yield from function(batches)
+        finally:
+            transport.discard()
 
     workspace.has_workers = True
     return frame.mapInArrow(run, schema)

@@ -7,11 +7,9 @@ credentials, so where a trial fails it brings each task whole files, and stores 
 from __future__ import annotations
 
 import logging
-import tempfile
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -91,20 +89,23 @@ def is_too_large(groups: Sequence[RowGroup]) -> bool:
     return is_relayed([file for file, size in sizes.items() if size > _LARGEST_DELIVERY])
 
 
-def receive(batches: Iterator[pa.RecordBatch]) -> Iterator[int]:
-    """The numbers of a partition's tasks. By the time that one comes, its files can be opened."""
-    with tempfile.TemporaryDirectory(dir=host_cache.entry("")) as folder:
-        try:
-            for batch in batches:
-                for row, number in enumerate(batch["id"].to_pylist()):
-                    if number is not None:
-                        yield number
-                        continue
-                    copy = Path(folder, uuid.uuid4().hex)
-                    copy.write_bytes(batch["content"][row].as_buffer())
-                    stores.delivered[stores.below_root(batch["path"][row].as_py())] = copy
-        finally:
-            stores.delivered.clear()
+def receive(batches: Iterator[pa.RecordBatch]) -> list[int]:
+    """The numbers of a partition's tasks. Their files can then be opened, until `discard`."""
+    numbers = []
+    for batch in batches:
+        for row, number in enumerate(batch["id"].to_pylist()):
+            if number is not None:
+                numbers.append(number)
+                continue
+            copy = host_cache.entry("") / uuid.uuid4().hex
+            stores.delivered[stores.below_root(batch["path"][row].as_py())] = copy
+            copy.write_bytes(batch["content"][row].as_buffer())
+    return numbers
+
+
+def discard() -> None:
+    while stores.delivered:
+        stores.delivered.popitem()[1].unlink(missing_ok=True)
 
 
 def _after_files(spark: SparkSession, files: list[str], starts: DataFrame) -> DataFrame:

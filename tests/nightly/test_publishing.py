@@ -154,7 +154,7 @@ def test_verify_finds_one_altered_value_with_or_without_checksums(shop, monkeypa
         run = state.runs[0]
         run.model, run.lists, run.status = warehouse.seal(run.model.path), warehouse.seal(run.lists.path), "recommended"
 
-    monkeypatch.setattr(tables, "_written", {})  # As if the tasks had written the altered value.
+    monkeypatch.setattr(tables, "written", {})  # As if the tasks had written the altered value.
     warehouse.commit(reseal)
     outcome = shop.command("verify", "--users", 60)
     assert outcome.status == 3 and "has changed" not in outcome.err
