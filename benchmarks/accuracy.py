@@ -77,7 +77,7 @@ def main() -> int:
     for (_, column), cells in groupby(sorted((cell for cell in wanted if not store.get(cell)), key=batch), batch):
         fill(root, store, column, list(cells))
 
-    verdicts = [target.judge() for target in Targets(store, root)]
+    verdicts = [target.verdict() for target in Targets(store, root)]
     targets = markdown(["", "Target", "Bound", "Measured"], verdicts)
     print(ndcg_table(store), gowalla_table(store), targets, chosen_table(store), sep="\n\n")
     return int(any(verdict == "FAIL" for verdict, *_ in verdicts))

@@ -78,7 +78,15 @@ class Recommender:
         settings: Mapping[str, Any] | None = None,
         as_of: Instant | None = None,
     ) -> DataFrame:
-        """`user`, `rank`, `item`, `score` and `source`, for the histories in `events`: by default, those of `fit`."""
+        """Each user's top k, as `user`, `rank`, `item`, `score` and `source`.
+
+        Args:
+            events: The histories to score. Default: those of `fit`.
+            k: Items per user. Default: `recommend.k`.
+            users: The only users to score. One with no history gets popular items.
+            settings: Other rules, feedback or history settings, for this call only.
+            as_of: Use only the events before this time.
+        """
         chosen = self._settings_for(
             "recommend", _OF_LISTS, events, settings, {"recommend.k": k, "recommend.users": users}
         )
@@ -233,7 +241,20 @@ def fit(
     as_of: Instant | None = None,
     work_dir: str | Path | None = None,
 ) -> Recommender:
-    """Fit a model. `settings` are dotted or nested, and a DataFrame may stand wherever one takes a path."""
+    """Fit a model, checking events and building histories as a nightly run does.
+
+    Args:
+        events: A DataFrame of Spark or pandas, or an Arrow table, with a user and an item column.
+        settings: Dotted or nested. A DataFrame may stand wherever one takes a path.
+        items: The catalogue, with a row per item.
+        as_of: Use only the events before this time.
+        work_dir: On a cluster, a folder that the driver and the executors can all reach.
+
+    >>> events = pd.DataFrame({"user": ["ann", "ann", "bob"], "item": ["tea", "pot", "tea"]})
+    >>> with fit(events) as model:
+    ...     model.recommend(k=1).select("user", "item").collect()
+    [Row(user='bob', item='pot')]
+    """
     work_folder, cutoff = WorkFolder.beside(events, work_dir), as_cutoff(as_of)
     with ExitStack() as on_failure:
         on_failure.callback(work_folder.close)
@@ -257,7 +278,17 @@ def fit(
 
 
 def load(spark: SparkSession, path: str | Path, *, work_dir: str | Path | None = None) -> Recommender:
-    """A model that `Recommender.save` stored."""
+    """Open a model that `Recommender.save` stored.
+
+    Args:
+        spark: The session to score on.
+        path: The saved model's folder.
+        work_dir: As for `fit`.
+
+    >>> with load(spark, saved_model) as model:
+    ...     model.recommend(pd.DataFrame({"user": ["eve"], "item": ["tea"]}), k=1).first()["item"]
+    'pot'
+    """
     folder, work_folder = locate(path), WorkFolder(spark, work_dir)
     files = file_system(folder)
     if not files.exists(f"{folder}/{SETTINGS_FILE}"):

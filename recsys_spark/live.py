@@ -39,6 +39,9 @@ class LiveScorer:
     """The published run of a local warehouse, its run `run_id`, or a saved model. Once loaded, it reads none of them.
 
     Threads may share one. To follow a new run, load another and swap the reference.
+
+    >>> [one.item for one in LiveScorer(saved_model).recommend(["tea"], k=1)]
+    ['pot']
     """
 
     def __init__(self, warehouse: str | Path, run_id: str | None = None) -> None:
@@ -74,9 +77,14 @@ class LiveScorer:
         exclude: Iterable[Any] = (),
         segment: str | None = None,
     ) -> list[Recommendation]:
-        """The top `k`, best first. Unknown items are passed over; with no known one, the list is the segment's.
+        """The top `k`, best first.
 
-        A repeated item counts once, with its largest weight.
+        Args:
+            history: Item ids. Unknown ones are passed over, and a repeated one counts once, with its largest weight.
+            k: Default: the run's `recommend.k`.
+            weights: One for each item of the history. Default: 1.
+            exclude: Items to withhold.
+            segment: Chooses the popular items, for a history with no known item.
         """
         k = self._candidate_filter.k if k is None else k
         if not (isinstance(k, Integral) and 1 <= k <= LONGEST_LIST):

@@ -1,5 +1,7 @@
 """The commands and the code in the docs, run as they are written."""
 
+import doctest
+import importlib
 import re
 import shlex
 from pathlib import Path
@@ -7,8 +9,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import recsys_spark
 from recsys_spark.outputs.registry import OUTPUTS
-from tests.helpers import command
+from tests.helpers import command, random_log
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -55,3 +58,15 @@ def test_the_python_page(spark, shop, published, tmp_path, monkeypatch, capsys):
     assert first.equals(again) and len(first) == 5 * len(shop.histories())
     assert names["alternatives"]["rank"].max() == 3
     assert len(capsys.readouterr().out.splitlines()) == 5
+
+
+def test_the_examples_in_docstrings(spark, tmp_path):
+    with recsys_spark.fit(pd.DataFrame({"user": ["ann", "ann"], "item": ["tea", "pot"]})) as model:
+        model.save(tmp_path / "model")
+    names = {"pd": pd, "spark": spark, "events": random_log(), "saved_model": tmp_path / "model"}
+    files = [file for file in (DOCS.parent / "recsys_spark").rglob("*.py") if " >>> " in file.read_text()]
+    assert len(files) > 5
+    for file in files:
+        module = importlib.import_module(".".join(file.relative_to(DOCS.parent).with_suffix("").parts))
+        outcome = doctest.testmod(module, extraglobs=names)
+        assert outcome.attempted and not outcome.failed, file

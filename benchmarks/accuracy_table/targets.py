@@ -27,7 +27,7 @@ class Target:
     least: float
     most: float = float("inf")
 
-    def judge(self) -> tuple[str, str, str, str]:
+    def verdict(self) -> tuple[str, str, str, str]:
         bound = f"≥ {self.least:g}" if self.most == float("inf") else f"{self.least:.4f} to {self.most:.4f}"
         try:
             figure, where = self.measure()

@@ -33,7 +33,25 @@ def evaluate(
     report: str | Path | None = None,
     work_dir: str | Path | None = None,
 ) -> Comparison:
-    """Compare models: a list of names and settings files, or a mapping from labels to those or to settings."""
+    """Compare models on held-out events.
+
+    Args:
+        events: As for `fit`, as are `settings`, `items` and `work_dir`.
+        models: Names and settings files, or a mapping from labels to those or to settings. Default: the configured
+            model and two baselines.
+        test: Events to test on, instead of a split.
+        split: `temporal`, `leave-last-out`, `random` or `users`. Default: temporal, if the log has times.
+        share: How much is held out. Default: 0.2.
+        cutoff: Where a temporal split falls, instead of `share`.
+        seed: Chooses the split and the sample.
+        k: The length of the lists.
+        sample: The most users to score.
+        report: An HTML file to write.
+
+    >>> found = evaluate(events, ["multinomial", "popular"], k=5)
+    >>> found["multinomial"].metrics["ndcg"].mean > found["popular"].metrics["ndcg"].mean
+    True
+    """
     protocol = Protocol.of(split=split, share=share, cutoff=cutoff, seed=seed, k=k, sample=sample)
     if test is not None:
         protocol.refuse_split("test")
@@ -65,7 +83,20 @@ def tune(
     sample: int | None = SAMPLE,
     work_dir: str | Path | None = None,
 ) -> Tuned:
-    """Search settings, leaving aside the events that `evaluate` with the same split would test on."""
+    """Search models' settings on validation events. The arguments that are not listed are as for `evaluate`.
+
+    Args:
+        models: The names of those to search. Default: the configured one.
+        trials: The most fits, over all the models.
+        metric: What to maximise.
+        space: The values to try for each setting, instead of the model's own.
+        validation: Events to measure on, instead of a split.
+        spare_test: Leave aside the events that `evaluate` with the same split would test on.
+
+    >>> tuned = tune(events, ["cosine"], trials=2, space={"shrink": [0, 10]})
+    >>> tuned.settings["model.name"], len(tuned.trials)
+    ('cosine', 2)
+    """
     protocol = Protocol.of(split=split, share=share, cutoff=cutoff, seed=seed, k=k, sample=sample)
     if validation is not None:
         protocol.refuse_split("validation")
