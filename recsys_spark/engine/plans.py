@@ -27,8 +27,7 @@ def write_lists(
 ) -> None:
     """Write the exact top k of each row of `requests`, a table of histories.
 
-    Users with no known item are scored by `fallback`, whose keys are segments. If the table has a `keys` column, it
-    stands in for `items` as the j of the formula.
+    Users with no known item are scored by `fallback`, whose keys are segments.
     """
     if workspace.plan == "join":
         from recsys_spark.engine.join.scoring import write_lists as write

@@ -89,7 +89,7 @@ class Background:
 
 @dataclass(frozen=True)
 class Scores:
-    """One instance of the formula. `keys` names the rows j of the `weights` table: items, users or segments."""
+    """One instance of the formula. `keys` names the rows j of the `weights` table: items or segments."""
 
     keys: pa.Array
     weights: str

@@ -28,6 +28,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CHUNK = 1 << 22
+# Scanning input comes first, while the workers are still starting, so the driver takes this many times more of it.
+_SOONER_ON_DRIVER = 32
 _HEAD_LINES = 1000
 _HEAD_CHARACTERS = 1 << 21
 _NOT_TEXT = {
@@ -65,7 +67,11 @@ def for_each(read: Callable[[Item], Result], files: Sequence[Item]) -> list[Resu
 def scan_each(workspace: Workspace | None, scan: Callable[[Source], Result], sources: Sequence[Source]) -> list[Result]:
     """As `for_each`, for work that reads whole files. Tasks do it, if there is much and they can reach the files."""
     files = [RowGroup(source.path, number, 0, source.size) for number, source in enumerate(sources)]
-    if not workspace or passes.is_for_driver(workspace, files) or not can_tasks_read(workspace, sources):
+    if (
+        not workspace
+        or passes.is_for_driver(workspace, files, _SOONER_ON_DRIVER)
+        or not can_tasks_read(workspace, sources)
+    ):
         return for_each(scan, sources)
 
     def scan_some(run: Sequence[RowGroup]) -> dict[int, Result]:

@@ -16,7 +16,6 @@ from recsys_spark.models.search_space import GENERAL, Axis, axis
 from recsys_spark.section import Section
 
 if TYPE_CHECKING:
-    from recsys_spark.engine.shape import Scores
     from recsys_spark.models.knn.peers import Peers
     from recsys_spark.models.training import Training
     from recsys_spark.spark.workspace import Workspace
@@ -55,7 +54,7 @@ class Model(Section):
     def fit(self, training: Training, folder: str) -> Background:
         """Write the table `weights` in `folder`, and return the rest of the score."""
 
-    def find_peers(self, workspace: Workspace, scores: Scores, requests: str, others: str | None) -> Peers | None:
+    def find_peers(self, workspace: Workspace, requests: str, others: str | None) -> Peers | None:
         """For a model that scores `requests` by similar users, who may also be among `others`, and not by items."""
         return None
 

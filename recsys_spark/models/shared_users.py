@@ -32,7 +32,7 @@ def write_with_users(
         *firsts, rows = accumulate((group.rows for group in packed.groups), initial=0)
         fill = partial(_fill_owners, packed, dict(zip(packed.groups, firsts, strict=True)), owner)
         sizes = {"ends": (rows, np.int64), "owners": (rows, np.uint64)}
-        owners = HostArrays(workspace.cache_name(), sizes, packed.whole.parts, fill)
+        owners = HostArrays(workspace.cache_name(), sizes, packed.groups, fill, packed.whole.files)
         runs = shares(workspace.cores, groups, [group.rows for group in groups], _WEIGHTS_PER_TASK)
         scan = Scan.of_groups(workspace, runs, partial(_with_users, packed, owners, len(counts.ids)), owners.files)
         write_table(workspace, scan, iter, WEIGHTS, path)
@@ -42,13 +42,13 @@ def _fill_owners(
     packed: PackedHistories,
     first_rows: dict[RowGroup, int],
     owner: str,
-    part: Sequence[RowGroup],
+    group: RowGroup,
     ends: np.ndarray,
     owners: np.ndarray,
 ) -> None:
     """For each history, where it ends among the packed ones, and a hash of its owner."""
-    row, end = first_rows[part[0]], packed.slots[part[0]].start
-    for batch in tables.scan_groups(part, ["counted", owner]):
+    row, end = first_rows[group], packed.slots[group].start
+    for batch in tables.scan_groups([group], ["counted", owner]):
         counted, own = np.asarray(batch["counted"], np.int64), slice(row, row + len(batch))
         ends[own], owners[own] = end + np.cumsum(counted + (counted > 0)), hashes(batch[owner])
         row, end = own.stop, ends[own.stop - 1]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,6 +16,7 @@ from recsys_spark.errors import InputError, RecsysError, RefusedError
 from recsys_spark.nightly.job import Job, timed
 from recsys_spark.nightly.signs import signs
 from recsys_spark.spark import passes
+from recsys_spark.spark.progress import job_name
 from recsys_spark.storage import tables
 from recsys_spark.verification.counts import Difference
 from recsys_spark.verification.run import check_intact, recompute, workspace_for_checking
@@ -38,8 +40,9 @@ def check(job: Job, run_id: str, force: bool) -> None:
         run.forced, run.can_be_forced, lists = force, False, warehouse.table(run.lists, "recommendations")
         try:
             check_intact(workspace, warehouse, run)
-            recompute(workspace, warehouse, run, job.settings.gate.verify_users, 0, _ITEMS_RECOMPUTED)
-            run.facts = measure_lists(workspace, lists)
+            with _measuring(workspace, lists) as facts:
+                recompute(workspace, warehouse, run, job.settings.gate.verify_users, 0, _ITEMS_RECOMPUTED)
+                run.facts = facts()
             run.refusal = _fault(run.facts)
         except Difference as difference:
             run.refusal = f"{difference}."
@@ -73,7 +76,22 @@ def refusal(run: Run) -> RefusedError:
     return RefusedError(f"Run {run.id} was not published: {run.refusal}")
 
 
-def measure_lists(workspace: Workspace | None, path: str) -> ListFacts:
+@contextmanager
+def _measuring(workspace: Workspace | None, lists: str) -> Iterator[Callable[[], ListFacts]]:
+    """In the gaps between other jobs. A relayed job changes the session's properties, and so runs by itself."""
+    if workspace and workspace.is_relayed:
+        yield lambda: _measure_lists(workspace, lists)
+        return
+
+    def measure() -> ListFacts:
+        with job_name("check"):
+            return _measure_lists(workspace, lists)
+
+    with ThreadPoolExecutor(1) as pool:
+        yield pool.submit(measure).result
+
+
+def _measure_lists(workspace: Workspace | None, path: str) -> ListFacts:
     counts, items = passes.aggregate(workspace, tables.row_groups(path), _measure, _merge)
     rows, users, fallback_rows, non_finite = counts.tolist()
     return ListFacts(

@@ -5,5 +5,7 @@ from recsys_spark.outputs.recommending import Recommending
 
 
 def write(job: Recommending, path: str) -> None:
-    requests, scores = (job.peers.requests, job.peers.scores) if job.peers else (job.requests, job.fitted.scores)
-    plans.write_lists(job.workspace, requests, scores, job.fallback, job.candidate_filter, path)
+    if job.peers:
+        job.peers.write_lists(job.fitted.scores, job.fallback, job.candidate_filter, path)
+    else:
+        plans.write_lists(job.workspace, job.requests, job.fitted.scores, job.fallback, job.candidate_filter, path)

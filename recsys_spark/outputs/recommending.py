@@ -82,7 +82,7 @@ class Recommending:
     def peers(self) -> "Peers | None":
         """For a model that scores by similar users."""
         others = self.fitted.trained_on or self.histories
-        return self.fitted.model.find_peers(self.workspace, self.fitted.scores, self.requests, others)
+        return self.fitted.model.find_peers(self.workspace, self.requests, others)
 
     def for_items(self) -> CandidateFilter:
         return replace(self.candidate_filter, k=self.settings.similar.k)

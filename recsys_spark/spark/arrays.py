@@ -6,6 +6,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,8 +17,7 @@ import pyarrow as pa
 
 from recsys_spark.spark import host_cache
 from recsys_spark.storage.files import is_local, open_file
-from recsys_spark.storage.stores import store_of
-from recsys_spark.storage.tables import RowGroup
+from recsys_spark.storage.stores import Store, store_of
 
 if TYPE_CHECKING:
     from recsys_spark.spark.workspace import Workspace
@@ -43,11 +43,11 @@ class SharedArrays:
         if not (store := store_of(folder)):
             return SharedArrays(arrays)
         store.make_folder(folder)
-        files: dict[str, str] = {}
-        for key, array in arrays.items():
-            files[key] = f"{folder}/part-{len(files)}.{'npy' if isinstance(array, np.ndarray) else 'arrow'}"
-            with store.create(files[key]) as stream:
-                _write(array, stream)
+        suffixes = {key: "npy" if isinstance(array, np.ndarray) else "arrow" for key, array in arrays.items()}
+        files = {key: f"{folder}/part-{number}.{suffixes[key]}" for number, key in enumerate(arrays)}
+        # A remote store can take half a second to close a file.
+        with ThreadPoolExecutor(len(files)) as pool:
+            list(pool.map(partial(_write, store), files.values(), arrays.values()))
         return SharedArrays(files, name)
 
     def open(self) -> dict[str, Any]:
@@ -69,23 +69,19 @@ class HostArrays:
 
     name: str
     sizes: Mapping[str, tuple[int, Any]]  # Of each array, with its type.
-    parts: Sequence[Sequence[RowGroup]]
+    parts: Sequence[Any]
     fill: Callable[..., None]
+    files: Sequence[str]  # Those that a task must be able to read.
 
     @staticmethod
     def new_name(workspace: Workspace | None) -> str:
         return workspace.cache_name() if workspace else uuid.uuid4().hex
 
-    @property
-    def files(self) -> list[str]:
-        """What a task must be able to read."""
-        return list(dict.fromkeys(group.file for part in self.parts for group in part))
-
     def open(self) -> dict[str, np.ndarray]:
         place = host_cache.entry(self.name)
         files = {key: str(place / f"{key}.npy") for key in self.sizes}
 
-        def fill(part: Sequence[RowGroup]) -> None:
+        def fill(part: Any) -> None:
             self.fill(part, **{key: np.asarray(np.load(file, mmap_mode="r+")) for key, file in files.items()})
 
         host_cache.do_once(place, "allocate", [partial(_allocate, files[key], *self.sizes[key]) for key in files])
@@ -95,14 +91,15 @@ class HostArrays:
         return {key: _map(file) for key, file in files.items()}
 
 
-def _write(array: np.ndarray | pa.Array, stream: Any) -> None:
-    if isinstance(array, np.ndarray):
-        np.lib.format.write_array_header_1_0(stream, np.lib.format.header_data_from_array_1_0(array))
-        stream.write(pa.py_buffer(array.reshape(-1).view(np.uint8)))
-        return
-    batch = pa.record_batch([array], ["values"])
-    with pa.ipc.new_file(stream, batch.schema) as writer:
-        writer.write(batch)
+def _write(store: Store, file: str, array: np.ndarray | pa.Array) -> None:
+    with store.create(file) as stream:
+        if isinstance(array, np.ndarray):
+            np.lib.format.write_array_header_1_0(stream, np.lib.format.header_data_from_array_1_0(array))
+            stream.write(array.reshape(-1).view(np.uint8).data)
+            return
+        batch = pa.record_batch([array], ["values"])
+        with pa.ipc.new_file(stream, batch.schema) as writer:
+            writer.write(batch)
 
 
 def _fetch(file: str, copy: str) -> None:

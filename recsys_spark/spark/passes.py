@@ -51,8 +51,8 @@ def aggregate(
         return reduce(workspace, scan, lambda results: merge(list(results)), merge)
 
 
-def is_for_driver(workspace: Workspace, groups: Sequence[RowGroup]) -> bool:
-    is_small = sum(group.size for group in groups) <= MOST_BYTES_ON_DRIVER
+def is_for_driver(workspace: Workspace, groups: Sequence[RowGroup], leeway: int = 1) -> bool:
+    is_small = sum(group.size for group in groups) <= leeway * MOST_BYTES_ON_DRIVER
     return is_small or workspace.plan == "join" or transport.is_too_large(groups)
 
 

@@ -3,6 +3,7 @@
 import sys
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any, TextIO
 
@@ -19,24 +20,33 @@ def show_on(terminal: TextIO | None) -> None:
 
 
 @contextmanager
-def step_named(step: str) -> Iterator[None]:
-    """Name the jobs that this thread starts meanwhile. With no Spark running, it does nothing."""
+def job_name(step: str) -> Iterator[Any]:
+    """Name the jobs that this thread starts meanwhile, and yield the SparkContext. With none, it does nothing."""
     context = sys.modules["pyspark"].SparkContext._active_spark_context if "pyspark" in sys.modules else None
     if context is None:
-        yield
+        yield None
         return
-    earlier, is_over = context.getLocalProperty(_DESCRIPTION), threading.Event()
+    earlier = context.getLocalProperty(_DESCRIPTION)
     context.setLocalProperty(_DESCRIPTION, f"recsys-spark: {step}")
-    watcher = threading.Thread(target=_watch, args=(context.statusTracker(), step, is_over), daemon=True)
-    watcher.start()
     try:
-        yield
+        yield context
     finally:
-        is_over.set()
-        watcher.join()
         # A JVM that has died must not hide the error that says why.
         with suppress(Py4JError, OSError):
             context.setLocalProperty(_DESCRIPTION, earlier)
+
+
+@contextmanager
+def step_named(step: str) -> Iterator[None]:
+    """As `job_name`, with a bar of the jobs' tasks."""
+    with job_name(step) as context, ThreadPoolExecutor(1) as watcher:
+        is_over = threading.Event()
+        if context:
+            watcher.submit(_watch, context.statusTracker(), step, is_over)
+        try:
+            yield
+        finally:
+            is_over.set()
 
 
 def _watch(tracker: Any, step: str, is_over: threading.Event) -> None:

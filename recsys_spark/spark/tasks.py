@@ -25,10 +25,12 @@ from pyspark import TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.types import StructType
 
 from recsys_spark.errors import RecsysError
 from recsys_spark.spark import host_cache, transport
 from recsys_spark.spark.frames import read_frame, write_frame
+from recsys_spark.spark.progress import job_name
 from recsys_spark.spark.session import sql_properties
 from recsys_spark.spark.sizing import shares
 from recsys_spark.storage import buckets, stores, tables
@@ -44,6 +46,7 @@ _BYTES_PER_BATCH = 64 << 20
 _ROWS_PER_TASK = 2_500_000
 _USERS_PER_TASK = 250_000
 _RESULTS_PER_MERGE = 6
+_RESULT = StructType().add("result", "binary")
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ class Scan:
         shared_files: Sequence[str] = (),
     ) -> Scan:
         """A task for each run of row groups."""
-        return Scan.of_tasks(workspace, runs, work, shared_files, lambda run: [group.file for group in run])
+        return Scan.of_tasks(workspace, runs, work, shared_files, tables.files_of)
 
     @staticmethod
     def of_tables(workspace: Workspace, paths: Sequence[str], columns: Sequence[str], encoded: bool = False) -> Scan:
@@ -217,8 +220,13 @@ def workers_starting(workspace: Workspace, prepare: Callable[[], object]) -> Ite
     if workspace.has_workers or workspace.plan == "join":
         yield
         return
+
+    def start() -> None:
+        with job_name("start workers"):
+            on_each_core(workspace, prepare)
+
     with ThreadPoolExecutor(1) as pool:
-        started = pool.submit(on_each_core, workspace, prepare)
+        started = pool.submit(start)
         yield
         started.result()
 
@@ -261,7 +269,7 @@ def _results(workspace: Workspace, scan: Scan, work: Callable[[Batches], Any]) -
                 pass
         yield pa.record_batch({"result": pa.array([pickle.dumps(result, pickle.HIGHEST_PROTOCOL)], pa.binary())})
 
-    return launch(workspace, scan.frame, run, "result binary")
+    return launch(workspace, scan.frame, run, _RESULT)
 
 
 def _unpickled(cell: Any) -> Any:

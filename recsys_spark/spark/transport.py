@@ -66,7 +66,7 @@ def task_frame(
     """A frame that starts a task for each of `own_files`, for `receive` to read; and its number of partitions."""
     spark, tasks = workspace.spark, len(own_files)
     if not is_relayed([*shared_files, *(file for files in own_files for file in files)]):
-        return spark.range(tasks, numPartitions=max(tasks, 1)), max(tasks, 1)
+        return workspace.numbers(tasks), max(tasks, 1)
     # Each partition gets a copy of all that is shared, so it must have enough work to repay that.
     most = max(workspace.cores, min(tasks // _TASKS_PER_DELIVERY if shared_files else tasks, _MOST_RELAYED_TASKS))
     partitions = []

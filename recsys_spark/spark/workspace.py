@@ -35,6 +35,7 @@ class Workspace:
         # The entries of the hosts' caches that are no longer needed. A host deletes them when it next gets a task.
         self.released: list[str] = []
         self._id = uuid.uuid4().hex
+        self._numbers: dict[int, DataFrame] = {}
         self._tables: list[str] = []
         self._cached: list[str] = []
         self.may_bypass_jvm = self.plan == "block" and settings.transport == "auto"
@@ -49,6 +50,12 @@ class Workspace:
     def is_relayed(self) -> bool:
         """Whether the JVM reads and writes for the tasks."""
         return transport.is_relayed([self.temp_folder])
+
+    def numbers(self, count: int) -> DataFrame:
+        """A partition for each number below `count`. They are kept, since the cluster waits while one is planned."""
+        if count not in self._numbers:
+            self._numbers[count] = self.spark.range(count, numPartitions=max(count, 1))
+        return self._numbers[count]
 
     def temp_table(self) -> str:
         self._tables.append(f"{self.temp_folder}/{uuid.uuid4().hex}")

@@ -120,6 +120,10 @@ def row_groups_of(files: Sequence[str]) -> list[RowGroup]:
     return groups
 
 
+def files_of(groups: Iterable[RowGroup]) -> list[str]:
+    return list(dict.fromkeys(group.file for group in groups))
+
+
 def count_rows(path: str) -> int:
     return sum(group.rows for group in row_groups(path))
 

@@ -19,6 +19,8 @@ def starter(folder):
         hadoop = current_session()._jvm.org.apache.hadoop
         conf = hadoop.conf.Configuration()
         conf.set("hdfs.minidfs.basedir", str(folder))
+        # Otherwise a client sleeps 0.4 s on closing most files, until the one data node has reported.
+        conf.set("dfs.namenode.file.close.num-committed-allowed", "1")
         return getattr(hadoop.hdfs, "MiniDFSCluster$Builder")(conf).build().getFileSystem().getUri().toString()
 
     return start

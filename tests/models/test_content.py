@@ -123,7 +123,7 @@ def test_user_knn_sums_the_similarities_of_the_nearest_users(published, shop):
         own = telling[user]
         cosines = {v: len(own & held) / math.sqrt(len(own) * len(held)) for v, held in telling.items() if own & held}
         del cosines[user]
-        expected = sorted(cosines, key=lambda v: (-round(cosines[v], 9), -len(telling[v]), v))[:7]
+        expected = sorted(cosines, key=lambda v: (-round(cosines[v], 9), -len(histories[v]), v))[:7]
         assert rows["similar_user"].tolist() == expected
     personal = [row for row in read_rows(summary["recommendations"]) if row["source"] == "personal"]
     assert len(personal) > 1000

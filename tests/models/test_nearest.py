@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from recsys_spark.engine.kernels.ranking import items_and_scores, ranked_rows
 from recsys_spark.models.content.nearest import NeighbourSearch
 from recsys_spark.models.content.text import TfIdf
 
@@ -70,9 +69,3 @@ def test_a_huge_order_neither_overflows_nor_underflows(scale):
 def test_texts_that_are_all_alike_have_no_direction_and_no_distance(metric, p):
     found = search(TfIdf().vectors(sp.csr_matrix(np.ones((3, 2)))), np.ones(3, bool), metric, p, 2)
     assert (found == (1 - np.eye(3)) * (metric != "cosine")).all()
-
-
-def test_rows_are_ranked_by_weight_and_then_by_index():
-    offsets, indices = np.array([0, 1, 1, 4]), np.array([7, 9, 3, 5], np.uint32)
-    keys = ranked_rows(np.array([2, 1, 0], np.int32), offsets, indices, np.float32([1, 2, 0.5, 2]))
-    assert [part.tolist() for part in items_and_scores(keys)] == [[5, 9, 3, 7], [2, 2, 0.5, 1]]

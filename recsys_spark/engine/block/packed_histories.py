@@ -80,9 +80,8 @@ class PackedHistories:
 
     @property
     def whole(self) -> HostArrays:
-        return HostArrays(
-            self.name, {"packed": (self.size, self.index_type)}, [[one] for one in self.slots], self._fill
-        )
+        sizes = {"packed": (self.size, self.index_type)}
+        return HostArrays(self.name, sizes, self.groups, self._fill, tables.files_of(self.slots))
 
     def read(self, groups: Sequence[RowGroup]) -> Iterator[np.ndarray]:
         """Some of the histories, straight from the table."""
@@ -106,9 +105,9 @@ class PackedHistories:
         find_postings(packed, first, starts, positions)
         return Postings(packed, first, starts, positions)
 
-    def _fill(self, groups: Sequence[RowGroup], packed: np.ndarray) -> None:
-        end = self.slots[groups[0]].start
-        for part in self.read(groups):
+    def _fill(self, group: RowGroup, packed: np.ndarray) -> None:
+        end = self.slots[group].start
+        for part in self.read([group]):
             packed[end : end + len(part)] = part
             end += len(part)
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from recsys_spark.engine.block.sparse_rows import SparseRows
 from recsys_spark.engine.shape import Background, CandidateFilter, Scores
 from recsys_spark.spark import passes
-from recsys_spark.spark.arrays import SharedArrays
+from recsys_spark.spark.arrays import HostArrays, SharedArrays
 from recsys_spark.storage import tables
 from recsys_spark.storage.tables import RowGroup
 
@@ -29,6 +29,16 @@ class PackedScores:
     common: SharedArrays
     rows: SparseRows
     shards: list[SharedArrays]
+
+    @property
+    def weights(self) -> HostArrays:
+        return self.rows.entries
+
+    def open_common(self) -> dict[str, Any]:
+        return self.common.open()
+
+    def open_rows(self, shard: int) -> dict[str, np.ndarray]:
+        return self.rows.open(shard)
 
 
 def pack_scores(

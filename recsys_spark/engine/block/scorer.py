@@ -51,7 +51,7 @@ class PackedModel:
 
     @property
     def weights(self) -> list[HostArrays]:
-        return [self.personal.rows.entries, self.fallback.rows.entries]
+        return [self.personal.weights, self.fallback.weights]
 
 
 class Scorer:
@@ -62,7 +62,7 @@ class Scorer:
         candidate_filter = model.candidate_filter.open()
         self.items, self._category = candidate_filter["items"], candidate_filter["category"]
         self._personal, self._fallback = _OpenScores(model.personal), _OpenScores(model.fallback)
-        self.keys, self.segments = self._personal.keys, self._fallback.keys
+        self.segments = self._fallback.keys
         self._stamp = 0
         self._longest = _longest_list(candidate_filter["eligible"], self._category, model.per_category)
 
@@ -94,18 +94,18 @@ class Scorer:
 
 class _OpenScores:
     def __init__(self, packed: PackedScores) -> None:
-        common = packed.common.open()
+        common = packed.open_common()
         self.keys = common.pop("keys")
         self.factors = Factors(**common)
         self.scratch = Scratch.make(*self.factors.candidate.shape)
-        self.shards, self._rows = packed.shards, packed.rows
+        self.shards, self._open_rows = packed.shards, packed.open_rows
         self._mapped: dict[int, Shard] = {}
         self.shard(0)
 
     def shard(self, number: int) -> Shard:
         """Only one shard is mapped at a time."""
         if number not in self._mapped:
-            rows = self._rows.open(number)
+            rows = self._open_rows(number)
             self._mapped = {
                 number: Shard(rows["offsets"], rows["candidate"], rows["weight"], **self.shards[number].open())
             }

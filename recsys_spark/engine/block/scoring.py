@@ -23,14 +23,19 @@ def write_lists(
     candidate_filter: CandidateFilter,
     path: str,
 ) -> None:
-    given = tables.read_schema(requests)
-    columns = [name for name in given.names if name not in ("counted", "recent", "times", "days")]
-    schema = lists_schema(given.field("user").type, candidate_filter.items.type)
     with workspace.temporaries():
         model = PackedModel.pack(workspace, personal, fallback, candidate_filter, workspace.budget)
-        files = [file for weights in model.weights for file in weights.files]
-        scan = Scan.of_users(workspace, requests, columns, encoded=True, shared_files=files)
-        write_table(workspace, scan, partial(_score, model), schema, path)
+        write_packed(workspace, requests, model, candidate_filter.items.type, path)
+
+
+def write_packed(workspace: Workspace, requests: str, model: PackedModel, item_type: pa.DataType, path: str) -> None:
+    """If `requests` has a column `keys`, it holds the rows j of the model, in the place of `items`."""
+    given, files = tables.read_schema(requests), [file for weights in model.weights for file in weights.files]
+    columns = [
+        name for name in given.names if name in ("user", "items", "keys", "weights", "seen", "excluded", "segment")
+    ]
+    scan = Scan.of_users(workspace, requests, columns, encoded=True, shared_files=files)
+    write_table(workspace, scan, partial(_score, model), lists_schema(given.field("user").type, item_type), path)
 
 
 def _score(model: PackedModel, batches: Batches) -> Batches:
@@ -43,7 +48,9 @@ def _score(model: PackedModel, batches: Batches) -> Batches:
 
 def _score_batch(scorer: Scorer, batch: pa.RecordBatch) -> pa.RecordBatch:
     owned = _encode(batch["items"], scorer.items)
-    starts, keys = _encode(batch["keys"], scorer.keys) if "keys" in batch.schema.names else owned
+    starts, keys = (
+        (list_starts(batch["keys"]), np.asarray(batch["keys"].flatten())) if "keys" in batch.schema.names else owned
+    )
     weights = batch["weights"].flatten()
     histories = Histories(starts, keys.copy(), np.array(weights) if len(weights) else NO_WEIGHTS)
     barred = [_encode(batch["excluded"], scorer.items)]

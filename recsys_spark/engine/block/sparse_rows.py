@@ -44,7 +44,10 @@ class SparseRows:
         parts = [[group for run in share for group in run] for share in shares(1, runs, amounts, _WEIGHTS_PER_PART)]
         kinds = {"candidate": np.uint32} | {name: WEIGHTS.field(name).type.to_pandas_dtype() for name in columns}
         arrays = {name: (int(ends[-1, -1]), kind) for name, kind in kinds.items()}
-        return SparseRows(index, HostArrays(HostArrays.new_name(workspace), arrays, parts, partial(_fill, index)))
+        return SparseRows(
+            index,
+            HostArrays(HostArrays.new_name(workspace), arrays, parts, partial(_fill, index), tables.files_of(groups)),
+        )
 
     def open(self, shard: int = 0) -> dict[str, np.ndarray]:
         return {"offsets": self.index.open()["offsets"][shard], **self.entries.open()}

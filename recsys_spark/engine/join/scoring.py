@@ -31,14 +31,13 @@ def write_lists(
     path: str,
 ) -> None:
     users = read_frame(workspace.spark, requests)
-    key_column = "keys" if "keys" in users.columns else "items"
-    sizes = _Sizes.of(workspace, users, key_column, personal.keys)
+    sizes = _Sizes.of(workspace, users, personal.keys)
     barring = ["excluded"] if candidate_filter.repeats else ["excluded", "items", "seen"]
     users = users.withColumn("barred", F.concat(*barring))
     ids = lookup(workspace, id=candidate_filter.items, candidate=np.arange(len(candidate_filter.items), dtype=np.int32))
 
     scoring = _Scoring(workspace, personal, candidate_filter, sizes, ids)
-    held = users.select("user", "weights", F.posexplode(key_column).alias("position", "key"))
+    held = users.select("user", "weights", F.posexplode("items").alias("position", "key"))
     x = F.coalesce(F.get("weights", F.col("position")).cast("double"), F.lit(1.0))
     history = scoring.history(held.select("user", "key", x.alias("x")))
     lists = scoring.top_k(users.join(history, "user", "left_semi") if sizes.strangers else users, history)
@@ -64,8 +63,8 @@ class _Sizes:
     heaviest: float
 
     @staticmethod
-    def of(workspace: Workspace, users: DataFrame, key_column: str, keys: pa.Array) -> "_Sizes":
-        held = users.select("user", F.explode(key_column).alias("key"))
+    def of(workspace: Workspace, users: DataFrame, keys: pa.Array) -> "_Sizes":
+        held = users.select("user", F.explode("items").alias("key"))
         known = _join_on_ids(held, lookup(workspace, key=keys), "key", keys.type).groupBy("user").count()
         counts = known.agg(F.sum("count"), F.count("*"), F.max("count"))
         everyone = users.agg(F.count("*"), F.max(F.array_max(F.transform("weights", lambda x: F.abs(x)))))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys_spark.spark.jit import bits_of, float_of, inlined, kernel, lean_kernel
+from recsys_spark.spark.jit import bits_of, float_of, inlined, lean_kernel
 
 _LAST_INDEX = 2**31 - 1
 # Below every entry with a finite score; its own is minus infinity.
@@ -87,19 +87,6 @@ def push(heap: np.ndarray, entry: int) -> None:
             heap[place] = heap[child]
             place, child = child, 2 * child + 1
         heap[place] = entry
-
-
-@kernel
-def ranked_rows(rows: np.ndarray, offsets: np.ndarray, indices: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The ranked entries of some rows of a sparse matrix, side by side, each row best first."""
-    keys, end = np.empty((offsets[rows + 1] - offsets[rows]).sum(), np.int64), 0
-    for row in rows:
-        begin = end
-        for entry in range(offsets[row], offsets[row + 1]):
-            keys[end] = -ranked(weights[entry], indices[entry], 0)
-            end += 1
-        keys[begin:end].sort()
-    return -keys
 
 
 @inlined

@@ -1,6 +1,5 @@
 """The small regressions of `sparse-ease`, solved on the executors over one mapped copy of the cut pair counts."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import pairwise
@@ -41,16 +40,22 @@ def write_weights(
     items = len(terms["scale"])
     counts = SparseRows.of(workspace, nearest, items, np.zeros(items, np.int16), ("weight", "users"))
     sizes = np.minimum(np.diff(counts.index.open()["offsets"][0]), neighbours)
-    parts = [[group] for group in tables.row_groups(among_head)]
-    exact = HostArrays(workspace.cache_name(), {"exact": (head**2, np.float32)}, parts, partial(_fill_exact, head))
+    groups = tables.row_groups(among_head)
+    exact = HostArrays(
+        workspace.cache_name(),
+        {"exact": (head**2, np.float32)},
+        groups,
+        partial(_fill_exact, head),
+        tables.files_of(groups),
+    )
     tasks = max(4 * workspace.cores, items // _ITEMS_PER_TASK) if sizes.sum() > 50_000 else 1
     work = partial(_solve_block, counts, exact, SharedArrays.of(workspace, sizes=sizes, **terms))
     blocks = list(pairwise(even_bounds(sizes + 1, tasks)))
     run_tasks(workspace, blocks, work, WEIGHTS, path, [*counts.entries.files, *exact.files])
 
 
-def _fill_exact(head: int, groups: Sequence[RowGroup], exact: np.ndarray) -> None:
-    for batch in tables.scan_groups(groups, WEIGHTS.names[:3]):
+def _fill_exact(head: int, group: RowGroup, exact: np.ndarray) -> None:
+    for batch in tables.scan_groups([group], WEIGHTS.names[:3]):
         j, i, count = map(np.asarray, batch.columns)
         exact.reshape(head, head)[j, i] = count
 

@@ -1,140 +1,212 @@
-"""Similar users, for `user-knn`: the item-to-item count with users and items swapped.
+"""Similar users, for `user-knn`, and the lists that they give. Every table here is temporary.
 
-The result has the usual shape. A user's keys are the similar users, x is their similarity, and the weights table has a
-row for each item that a key holds. Every table here but the one from `write_similar_users` is temporary.
+The users are sorted so that a user's row is their index, and the smaller index wins a tie. Each host maps what all of
+them hold, by user and by item. Scoring then takes a user's similar users as the j of the formula, and their
+similarity as x.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import functions as F
 
-from recsys_spark.engine import plans
-from recsys_spark.engine.block.sparse_rows import SparseRows
-from recsys_spark.engine.kernels.ranking import items_and_scores, ranked_rows
-from recsys_spark.engine.shape import WEIGHTS, Background, Scores, indices_of, list_starts
+from recsys_spark.engine.block.packing import PackedScores
+from recsys_spark.engine.block.scorer import PackedModel
+from recsys_spark.engine.block.scoring import write_packed
+from recsys_spark.engine.kernels.ranking import items_and_scores, push, ranked
+from recsys_spark.engine.shape import CandidateFilter, Scores, indices_of, list_starts
 from recsys_spark.errors import InputError
 from recsys_spark.models.base import neighbours_among
-from recsys_spark.models.knn.heuristic import Cosine
-from recsys_spark.spark.arrays import SharedArrays
+from recsys_spark.models.knn.holdings import Holdings
+from recsys_spark.spark.arrays import HostArrays, SharedArrays
 from recsys_spark.spark.frames import read_frame, write_frame
-from recsys_spark.spark.tasks import Batches, Scan, write_table
+from recsys_spark.spark.jit import kernel
+from recsys_spark.spark.sizing import task_count
+from recsys_spark.spark.tasks import Batches, Scan, pick, write_table
 from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
+from recsys_spark.storage.tables import RowGroup
 
 if TYPE_CHECKING:
     from recsys_spark.models.knn.user_knn import UserKnn
 
 _KEYS_PER_BATCH = 1 << 21
+_ITEMS_PER_TASK = 500_000
 _REQUEST_COLUMNS = ("user", "items", "seen", "excluded", "segment")
 
 
 @dataclass(frozen=True)
 class Peers:
-    """`requests` has the `keys` of `scores`, which are indices into the shipped `users`, best first."""
+    """`requests` has each user's similar users as `keys`, best first, and their similarities as `weights`."""
 
     workspace: Workspace
     requests: str
-    scores: Scores
-    dictionaries: SharedArrays
+    holdings: Holdings
 
     @staticmethod
-    def find(workspace: Workspace, model: UserKnn, of_items: Scores, requests: str, others: str | None) -> Peers:
+    def find(workspace: Workspace, model: UserKnn, requests: str, others: str | None) -> Peers:
         """Neighbours come from `requests`, and from those histories of `others` whose users are not in it."""
-        everyone = _everyone(workspace, requests, others)
-        users, similarities = _similarities(workspace, model, everyone)
-        keep = neighbours_among(model, len(users), "users")
-        by_user = SparseRows.of(workspace, similarities, len(users), np.zeros(len(users), np.int16))
-        dictionaries = SharedArrays.of(workspace, users=users, items=of_items.keys)
-
-        keyed, holdings, given = workspace.temp_table(), workspace.temp_table(), tables.read_schema(requests)
+        everyone = _write_everyone(workspace, requests, others)
+        holdings = Holdings.of(workspace, everyone, model.max_item_users, model.history_damping)
+        keep, keyed, given = (
+            neighbours_among(model, holdings.users, "users"),
+            workspace.temp_table(),
+            tables.read_schema(requests),
+        )
         added = [("keys", pa.list_(pa.int32())), ("weights", pa.list_(pa.float32()))]
         schema = pa.schema([*((name, given.field(name).type) for name in _REQUEST_COLUMNS), *added])
-        scan = Scan.of_users(workspace, requests, _REQUEST_COLUMNS, shared_files=by_user.entries.files)
-        write_table(workspace, scan, partial(_keyed, dictionaries, by_user, keep), schema, keyed)
-        scan = Scan.of_tables(workspace, [everyone], ["user", "items"])
-        write_table(workspace, scan, partial(_holdings, dictionaries), WEIGHTS, holdings)
+        scan = Scan.of_tasks(
+            workspace, _stretches(workspace, holdings), partial(_search, holdings, keep), holdings.by_user.files
+        )
+        write_table(workspace, scan, iter, schema, keyed)
+        return Peers(workspace, keyed, holdings)
 
-        popularity = of_items.background
-        background = Background(popularity.constants, np.zeros((len(users), popularity.rank)), popularity.candidate)
-        keys = pa.array(np.arange(len(users), dtype=np.int32))
-        return Peers(workspace, keyed, Scores(keys, holdings, background), dictionaries)
+    def write_lists(self, of_items: Scores, fallback: Scores, candidate_filter: CandidateFilter, path: str) -> None:
+        """`of_items` has no weights, and gives the popularity term."""
+        workspace, holdings = self.workspace, self.holdings
+        with workspace.temporaries():
+            model = PackedModel.pack(workspace, of_items, fallback, candidate_filter, workspace.budget)
+            places = indices_of(holdings.terms.open()["ids"], candidate_filter.items)
+            places = np.where(candidate_filter.eligible[places], places, -1)
+            sizes: dict[str, tuple[int, type]] = {
+                "candidate": (holdings.entries, np.uint32),
+                "weight": (holdings.entries, np.float32),
+            }
+            sizes["history"] = holdings.users * of_items.background.rank, np.float64
+            fill = partial(_fill_candidates, holdings, SharedArrays.of(workspace, places=places))
+            entries = HostArrays(workspace.cache_name(), sizes, holdings.by_user.parts, fill, holdings.by_user.files)
+            personal = _PackedHoldings(**vars(model.personal), holdings=holdings, entries=entries)
+            write_packed(workspace, self.requests, replace(model, personal=personal), candidate_filter.items.type, path)
 
     def write_similar_users(self, path: str) -> None:
         kind = tables.read_schema(self.requests).field("user").type
         schema = pa.schema([("user", kind), ("rank", pa.int32()), ("similar_user", kind), ("score", pa.float32())])
-        work = partial(_similar_users, self.dictionaries, schema)
-        write_table(
-            self.workspace,
-            Scan.of_users(self.workspace, self.requests, ["user", "keys", "weights"]),
-            work,
-            schema,
-            path,
+        columns, files = ["user", "keys", "weights"], self.holdings.by_user.files
+        scan = Scan.of_users(self.workspace, self.requests, columns, shared_files=files)
+        write_table(self.workspace, scan, partial(_similar_users, self.holdings), schema, path)
+
+
+@dataclass(frozen=True)
+class _PackedHoldings(PackedScores):
+    """A user's row has a weight of 1 for each eligible item that they hold."""
+
+    holdings: Holdings
+    entries: HostArrays
+
+    @property
+    def weights(self) -> HostArrays:
+        return self.entries
+
+    def open_common(self) -> dict[str, Any]:
+        common = super().open_common()
+        return common | {
+            "history": self.entries.open()["history"].reshape(self.holdings.users, len(common["constants"]))
+        }
+
+    def open_rows(self, shard: int) -> dict[str, np.ndarray]:
+        return self.entries.open() | {"offsets": self.holdings.by_user.open()["offsets"]}
+
+
+def _write_everyone(workspace: Workspace, requests: str, others: str | None) -> str:
+    everyone = read_frame(workspace.spark, requests).select(*_REQUEST_COLUMNS, "counted", F.lit(True).alias("is_asked"))
+    if others not in (None, requests):
+        rest = read_frame(workspace.spark, str(others)).select(
+            *_REQUEST_COLUMNS, "counted", F.lit(False).alias("is_asked")
         )
-
-
-def _everyone(workspace: Workspace, requests: str, others: str | None) -> str:
-    if others is None or others == requests:
-        return requests
-    asking, rest = (read_frame(workspace.spark, path).select("user", "items", "counted") for path in (requests, others))
-    if asking.dtypes != rest.dtypes:
-        raise InputError("user-knn needs ids of the types it was fitted on. Set input.user_type and input.item_type.")
+        if everyone.dtypes != rest.dtypes:
+            raise InputError(
+                "user-knn needs ids of the types it was fitted on. Set input.user_type and input.item_type."
+            )
+        everyone = everyone.unionByName(rest.join(everyone.select("user"), "user", "left_anti"))
     path = workspace.temp_table()
-    write_frame(asking.unionByName(rest.join(asking, "user", "left_anti")), path)
+    write_frame(everyone.orderBy(F.desc("counted"), "user"), path)
     return path
 
 
-def _similarities(workspace: Workspace, model: UserKnn, histories: str) -> tuple[pa.Array, str]:
-    """The users in index order, and a weights table between them."""
-    held = read_frame(workspace.spark, histories).select(
-        F.explode(F.slice("items", 1, F.col("counted"))).alias("user"), F.col("user").alias("holder")
-    )
-    by_item = held.groupBy("user").agg(F.collect_list("holder").alias("items")).withColumn("counted", F.size("items"))
-    swapped, path = workspace.temp_table(), workspace.temp_table()
-    write_frame(by_item.where(F.col("counted") <= model.max_item_users), swapped)
-    if not tables.count_rows(swapped):
-        tables.write_arrow(WEIGHTS.empty_table(), path)
-        return pa.array([], tables.read_schema(histories).field("user").type), path
-    counter = plans.counter(workspace, swapped)
-    counts = counter.item_counts(model.history_damping)
-    cosine = Cosine(neighbours=neighbours_among(model, len(counts.ids), "users"))
-    counter.write_pairs(counts, cosine.formula(counts), path)
-    return counts.ids, path
+def _stretches(workspace: Workspace, holdings: Holdings) -> list[tuple[RowGroup, int, int]]:
+    """For each task, a row group and its rows from the first to before the last. Long histories take more work."""
+    per_task = -(-max(holdings.entries, 1) // task_count(2 * workspace.cores, holdings.entries, _ITEMS_PER_TASK))
+    stretches = []
+    for group, slot in holdings.slots.items():
+        tasks = max(round((slot.entries.stop - slot.entries.start) / per_task), 1)
+        # Within a group too, the longest come first.
+        bounds = np.unique((np.linspace(0, 1, tasks + 1) ** 2 * group.rows).astype(int)).tolist()
+        stretches += [(group, first, last) for first, last in pairwise(bounds)]
+    return stretches
 
 
-def _keyed(dictionaries: SharedArrays, by_user: SparseRows, keep: int, batches: Batches) -> Batches:
-    users, arrays, step = dictionaries.open()["users"], by_user.open(), max(_KEYS_PER_BATCH // keep, 1)
-    offsets = arrays["offsets"]
-    for batch in batches:
-        indices = indices_of(batch["user"], users)
-        for first in range(0, len(batch), step):
-            rows = indices[first : first + step]
-            starts = np.concatenate([[0], np.cumsum(np.where(rows >= 0, offsets[rows + 1] - offsets[rows], 0))])
-            ranked = items_and_scores(ranked_rows(rows[rows >= 0], offsets, arrays["candidate"], arrays["weight"]))
-            lists = [pa.ListArray.from_arrays(starts, values) for values in ranked]
-            yield pa.record_batch([*batch.slice(first, step).columns, *lists], [*_REQUEST_COLUMNS, "keys", "weights"])
+def _search(holdings: Holdings, keep: int, stretch: tuple[RowGroup, int, int]) -> Batches:
+    (group, first, last), step = stretch, max(_KEYS_PER_BATCH // keep, 1)
+    (whole,) = tables.scan_groups([group], [*_REQUEST_COLUMNS, "is_asked"], rows=group.rows)
+    by_user, by_item, terms = holdings.by_user.open(), holdings.by_item.open(), holdings.terms.open()
+    arrays = *(by_user[name] for name in ("offsets", "items", "counted", "norms")), terms["starts"], by_item["holders"]
+    sums, touched = np.zeros(holdings.users), np.empty(holdings.users + 1, np.uint32)
+    for start in range(first, last, step):
+        batch = whole[start : min(start + step, last)]
+        asked, rows = np.asarray(batch["is_asked"]), holdings.slots[group].users.start + start + np.arange(len(batch))
+        heaps = np.zeros((np.count_nonzero(asked), keep), np.int64)
+        _nearest_users(rows[asked], *arrays, terms["worth"], sums, touched, heaps)
+        best = np.sort(heaps)[:, ::-1]
+        starts = np.append(0, np.cumsum(np.count_nonzero(best, axis=1)))
+        lists = [pa.ListArray.from_arrays(starts, values) for values in items_and_scores(best[best > 0])]
+        yield pa.record_batch([*batch.filter(asked).columns[:-1], *lists], [*_REQUEST_COLUMNS, "keys", "weights"])
 
 
-def _holdings(dictionaries: SharedArrays, batches: Batches) -> Batches:
-    ids = dictionaries.open()
-    for batch in batches:
-        users = np.repeat(indices_of(batch["user"], ids["users"]), np.diff(list_starts(batch["items"])))
-        items = indices_of(batch["items"].flatten(), ids["items"])
-        known = (users >= 0) & (items >= 0)
-        ones = np.ones(np.count_nonzero(known), np.int32)
-        yield pa.record_batch([users[known], items[known], ones.astype(np.float32), ones], schema=WEIGHTS)
+@kernel
+def _nearest_users(
+    rows: np.ndarray,
+    offsets: np.ndarray,
+    items: np.ndarray,
+    counted: np.ndarray,
+    norms: np.ndarray,
+    starts: np.ndarray,
+    holders: np.ndarray,
+    worth: np.ndarray,
+    sums: np.ndarray,
+    touched: np.ndarray,
+    heaps: np.ndarray,
+) -> None:
+    """`sums` is zero before and after."""
+    for number, user in enumerate(rows):
+        found, heap = np.uint64(0), heaps[number]
+        for item in items[offsets[user] : offsets[user] + counted[user]]:
+            for place in range(np.uint64(starts[item]), np.uint64(starts[item + 1])):
+                other = holders[place]
+                touched[found] = other
+                found += np.uint64(sums[other] == 0)
+                sums[other] += worth[item]
+        for other in touched[:found]:
+            if other != user:
+                push(heap, ranked(sums[other] / (norms[user] * norms[other]), other, 0))
+            sums[other] = 0
 
 
-def _similar_users(dictionaries: SharedArrays, schema: pa.Schema, batches: Batches) -> Batches:
-    users = dictionaries.open()["users"]
+def _fill_candidates(
+    holdings: Holdings,
+    shared: SharedArrays,
+    group: RowGroup,
+    candidate: np.ndarray,
+    weight: np.ndarray,
+    history: np.ndarray,
+) -> None:
+    """An item that no list may hold adds nothing to the first one."""
+    own = holdings.slots[group].entries
+    places = shared.open()["places"][holdings.by_user.open()["items"][own]]
+    candidate[own], weight[own] = np.maximum(places, 0), places >= 0
+
+
+def _similar_users(holdings: Holdings, batches: Batches) -> Batches:
+    users = holdings.ids()
     for batch in batches:
         starts = list_starts(batch["keys"])
-        owners = np.repeat(np.arange(len(batch)), np.diff(starts))
+        owners = np.repeat(np.arange(len(batch), dtype=np.int32), np.diff(starts))
         ranks = (np.arange(len(owners)) - starts[owners] + 1).astype(np.int32)
-        similar = users.take(batch["keys"].flatten())
-        yield pa.record_batch([batch["user"].take(owners), ranks, similar, batch["weights"].flatten()], schema=schema)
+        similar = users.take(batch["keys"].flatten()).cast(batch["user"].type)
+        columns = [pick(batch["user"], owners), ranks, similar, batch["weights"].flatten()]
+        yield pa.record_batch(columns, ["user", "rank", "similar_user", "score"])

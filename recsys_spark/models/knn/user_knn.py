@@ -17,7 +17,6 @@ from recsys_spark.models.base import Damping, Model, Neighbours
 from recsys_spark.storage import tables
 
 if TYPE_CHECKING:
-    from recsys_spark.engine.shape import Scores
     from recsys_spark.models.knn.peers import Peers
     from recsys_spark.models.training import Training
     from recsys_spark.spark.workspace import Workspace
@@ -37,10 +36,10 @@ class UserKnn(Model):
     by_similar_users: ClassVar[bool] = True
     has_weights: ClassVar[bool] = False
 
-    def find_peers(self, workspace: Workspace, scores: Scores, requests: str, others: str | None) -> Peers:
+    def find_peers(self, workspace: Workspace, requests: str, others: str | None) -> Peers:
         from recsys_spark.models.knn.peers import Peers
 
-        return Peers.find(workspace, self, scores, requests, others)
+        return Peers.find(workspace, self, requests, others)
 
     def fit(self, training: Training, folder: str) -> Background:
         tables.write_arrow(WEIGHTS.empty_table(), f"{folder}/weights")
