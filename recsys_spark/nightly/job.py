@@ -68,7 +68,7 @@ class Job:
 
     def log(self, state: State, run: Run) -> Log:
         """The stored events, up to the run's cut-off."""
-        return self.rows(state).log(self.settings.input).until(run.as_of)
+        return self.rows(state).log(self.settings.input, self.workspace).until(run.as_of)
 
     def resume(self, run_id: str, *sections: str) -> Run:
         """The run, with this job's settings for the `sections` that the coming stage decides."""

@@ -39,7 +39,7 @@ def ingest(job: Job, run_id: str, path: str, listing: Listing, as_of: datetime |
             profile = ledger.profile(state.batches)
             log = (
                 Rows(workspace.spark, warehouse.root, state.batches, profile, ledger.memory)
-                .log(settings.input)
+                .log(settings.input, workspace)
                 .until(as_of)
             )
             if not log.rows:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from recsys_spark.errors import InputError, setting_line
 from recsys_spark.histories.feedback import check_event_names
 from recsys_spark.histories.log import Log, Stored
-from recsys_spark.histories.overlap import files_overlap, once_each
+from recsys_spark.histories.overlap import files_overlap, once_each, sample_in_tasks
 from recsys_spark.histories.ratings import settle_scale
 from recsys_spark.inputs.clean_copy import copy_if_clean
 from recsys_spark.inputs.columns import IDS
@@ -57,8 +57,8 @@ class Rows:
             alike[batch.user_type, batch.item_type].append(f"{self.root}/{batch.path}")
         return [read_frame(self.spark, *paths) for paths in alike.values()]
 
-    def log(self, settings: InputSettings) -> Log:
-        """The kept rows, with each kind of id in the type that it is published in."""
+    def log(self, settings: InputSettings, workspace: Workspace | None = None) -> Log:
+        """The kept rows, with each kind of id in the type that it is published in. A workspace saves time."""
         whole, types = self.profile.whole, self.memory.id_types
         if not whole.kept:
             reasons = ", ".join(f"{count:,} {reason}" for reason, count in whole.rejected.items())
@@ -67,13 +67,20 @@ class Rows:
         rows = reduce(DataFrame.unionByName, (_with_id_types(frame, types, settings) for frame in frames))
         rows = rows.select("source", *IDS, *(name for name in self.profile.filled if settings.names(name) != ()))
         has_returns = self.profile.returns or any(kind_of(name).takes_back for name in self.profile.events)
-        if has_returns and "quantity" in rows.columns and files_overlap(rows, self.profile.sources):
+        folders = tuple(f"{self.root}/{batch.path}" for batch in self.batches)
+        is_as_stored = all(
+            (batch.user_type, batch.item_type) == (types["user"], types["item"]) for batch in self.batches
+        )
+        sample = (
+            partial(sample_in_tasks, workspace, folders)
+            if workspace and workspace.plan == "block" and is_as_stored
+            else None
+        )
+        if has_returns and "quantity" in rows.columns and files_overlap(rows, self.profile.sources, sample):
             log = Log.of(once_each(rows))
             return replace(log, repeated=whole.kept - log.rows)
         log = Log.of(rows, self.profile)
-        if any((batch.user_type, batch.item_type) != (types["user"], types["item"]) for batch in self.batches):
-            return log
-        return replace(log, stored=Stored(log.events, tuple(f"{self.root}/{batch.path}" for batch in self.batches)))
+        return replace(log, stored=Stored(log.events, folders)) if is_as_stored else log
 
 
 def store_events(

@@ -29,7 +29,7 @@ BlockWork = Callable[[Postings, int, int], Batches]
 _WORK_PER_BLOCK = 1 << 29
 _WORK_PER_KEPT_PAIR = 16
 # A task scans the histories for its block's items, which must stay a small part of its work.
-_WORK_PER_SCANNED_ITEM = 8
+_WORK_PER_SCANNED_ITEM = 4
 _ITEMS_DEALT_PER_TASK = 2_500_000
 _ITEMS_DEALT_AT_ONCE = 1 << 16
 
