@@ -6,6 +6,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import nights
@@ -138,7 +139,7 @@ class Bench:
 
     def stores(self) -> str:
         plain, log, rows = self.timed("block", "shop-20m").seconds, self.log("shop-20m+returns"), []
-        for name, server in (("S3", servers.s3), ("HDFS", servers.hdfs)):
+        for name, server in (("S3", partial(servers.s3, self.args.minio)), ("HDFS", servers.hdfs)):
             cells = []
             for transport in ("auto", "jvm"):
                 with tempfile.TemporaryDirectory() as folder, server(Path(folder)) as (root, settings):
@@ -228,6 +229,7 @@ def main() -> None:
     parser.add_argument("--datasets", type=Path, required=True, help="the folder that holds gowalla")
     parser.add_argument("--logs", type=Path, required=True, help="where generated logs are kept")
     parser.add_argument("--peers-python", type=Path, required=True)
+    parser.add_argument("--minio", type=Path, default=Path("minio"), help="the server, for the part `stores`")
     parser.add_argument("--chart", type=Path, default=Path("build/performance.svg"))
     parser.add_argument("--patience", type=float, default=40, help="stop a peer at this many times our time")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)

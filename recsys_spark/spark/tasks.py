@@ -79,7 +79,7 @@ class Scan:
             """The files are received at once, and not only when the first batch is asked for."""
             return (batch for number in transport.receive(batches) for batch in work(tasks[number]))
 
-        properties = transport.ONE_FILE_AT_A_TIME if "content" in frame.columns else {}
+        properties = transport.RELAY_PROPERTIES if "content" in frame.columns else {}
         return Scan(frame, read, partitions, properties=properties)
 
     @staticmethod

@@ -12,7 +12,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pyarrow as pa
 
 from recsys_spark.spark import host_cache
@@ -26,8 +25,15 @@ if TYPE_CHECKING:
 
     from recsys_spark.spark.workspace import Workspace
 
-# A file is one row, and Spark would gather thousands of them.
-ONE_FILE_AT_A_TIME = {"spark.sql.execution.arrow.maxRecordsPerBatch": "1"}
+RELAY_PROPERTIES = {
+    # A file is one row, and Spark would gather thousands of them.
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "1",
+    # One reader for a task's files, since each reader keeps its buffers until the task ends.
+    "spark.sql.files.maxPartitionBytes": str(1 << 50),
+    "spark.sql.files.minPartitionNum": "1",
+    # From 4.1 on, Spark would make one partition of a union of single partitions.
+    "spark.sql.unionOutputPartitioning": "false",
+}
 # With any of these, what Arrow wrote or the way it went would not be what the site has asked for.
 _S3_NEEDS_HADOOP = (
     *("encryption.", "server-side-encryption", "acl.", "create.storage.class", "create.header.", "accesspoint.arn"),
@@ -69,10 +75,14 @@ def task_frame(
         return workspace.numbers(tasks), max(tasks, 1)
     # Each partition gets a copy of all that is shared, so it must have enough work to repay that.
     most = max(workspace.cores, min(tasks // _TASKS_PER_DELIVERY if shared_files else tasks, _MOST_RELAYED_TASKS))
-    partitions = []
-    for numbers in np.array_split(np.arange(tasks), min(tasks, most)):
+    count, partitions = min(tasks, most), []
+    for part in range(count):
+        # Neighbours share their own files. Those that have none are better mixed, which evens their work out.
+        numbers = (
+            range(tasks * part // count, tasks * (part + 1) // count) if any(own_files) else range(part, tasks, count)
+        )
         files = dict.fromkeys([*shared_files, *(file for number in numbers for file in own_files[number])])
-        starts = spark.range(int(numbers[0]), int(numbers[-1]) + 1, numPartitions=1)
+        starts = spark.range(numbers.start, numbers.stop, numbers.step, numPartitions=1)
         partitions.append(_after_files(spark, [file for file in files if is_relayed([file])], starts))
     return _union(partitions), len(partitions)
 

@@ -28,6 +28,7 @@ _INCOMPRESSIBLE = (
     "items.list.element",
     "recent.list.element",
 )
+_GROUPS_PER_REQUEST = 8
 _ANY_ITEM = 0, 2**31 - 1
 # The CRC of each file that was written for this process, taken by its writer.
 written: dict[str, int] = {}
@@ -151,8 +152,11 @@ def scan_groups(
     """With `encoded`, text that is stored as a dictionary arrives as one."""
     for file, own in groupby(groups, attrgetter("file")):
         with _parquet_file(file, encoded) as parquet:
-            for group in own:
-                yield from parquet.iter_batches(rows, [group.number], columns and list(columns))
+            numbers = [group.number for group in own]
+            # A request to a remote store is worth filling, but each row group has dictionaries of its own.
+            step = 1 if encoded or is_local(file) else _GROUPS_PER_REQUEST
+            for first in range(0, len(numbers), step):
+                yield from parquet.iter_batches(rows, numbers[first : first + step], columns and list(columns))
 
 
 def decoded(values: pa.Array) -> pa.Array:

@@ -52,6 +52,15 @@ def test_the_results_of_many_tasks_are_merged_before_they_reach_the_driver(works
     assert tasks.reduce(workspace, scan, list, merge) == list(range(15))
 
 
+def test_relayed_files_are_spread_over_the_cores(spark, remote):
+    for number in range(4):
+        tables.write_arrow(pa.table({"n": [number] * 10_000}), f"{remote}/table", f"part-{number}")
+    with closing(Workspace(spark, EngineSettings(), f"{remote}/temp")) as workspace:
+        scan = tasks.Scan.of_tables(workspace, [f"{remote}/table"], ["n"])
+        found = tasks.collect(workspace, scan, lambda batches: [batch["n"][0].as_py() for batch in batches])
+    assert found == [[0, 1], [2, 3]]
+
+
 def test_bad_input_that_a_task_finds_is_reported_as_such(spark, tmp_path, monkeypatch):
     monkeypatch.setattr(passes, "MOST_BYTES_ON_DRIVER", 0)
     (tmp_path / "log.csv").write_text('user,item\nu1,a\nu2,"b\nu3,c\n')
