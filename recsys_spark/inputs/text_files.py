@@ -29,7 +29,7 @@ Result = TypeVar("Result")
 
 CHUNK = 1 << 22
 # Scanning input comes first, while the workers are still starting, so the driver takes this many times more of it.
-_SOONER_ON_DRIVER = 32
+_SOONER_ON_DRIVER = 4
 _HEAD_LINES = 1000
 _HEAD_CHARACTERS = 1 << 21
 _NOT_TEXT = {

@@ -61,12 +61,13 @@ def rollback(warehouse: Warehouse, run_id: str | None) -> Run:
         raise InputError(
             f"Run {wanted.id} is {wanted.status}. Only a run that was published, or a backfill, can be restored."
         )
+    # First, since checking a large run starts Spark, after which it is too late to ask for Delta.
+    refuse_foreign_tables(warehouse, warehouse.state().delta)
     try:
         with workspace_for_checking(warehouse, wanted) as workspace:
             check_intact(workspace, warehouse, wanted)
     except Difference as difference:
         raise refusal(wanted.model_copy(update={"refusal": f"{difference}."})) from None
-    refuse_foreign_tables(warehouse, warehouse.state().delta)
 
     def change(state: State) -> None:
         if not (run := state.find(wanted.id)):

@@ -28,7 +28,8 @@ if TYPE_CHECKING:
     from recsys_spark.spark.workspace import Workspace
 
 Result = TypeVar("Result")
-MOST_BYTES_ON_DRIVER = 16 << 20
+# Up to this size, a job takes longer to plan and start than the driver does to finish.
+MOST_BYTES_ON_DRIVER = 128 << 20
 _BYTES_PER_TASK = 512 << 20
 
 
