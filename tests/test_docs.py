@@ -70,3 +70,9 @@ def test_the_examples_in_docstrings(spark, tmp_path):
         module = importlib.import_module(".".join(file.relative_to(DOCS.parent).with_suffix("").parts))
         outcome = doctest.testmod(module, extraglobs=names)
         assert outcome.attempted and not outcome.failed, file
+
+
+def test_the_readme_shows_what_the_demo_prints(spark):
+    printed = command("demo").out.splitlines()
+    (shown,) = (text.splitlines() for language, text in code_blocks("../README.md") if language == "text")
+    assert len(shown) > 10 and [line for line in shown if line not in printed] == []
