@@ -13,8 +13,9 @@ import xxhash
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_type
 
+from recsys_spark.engine.kernels.numbering import encode, hashes
 from recsys_spark.histories.feedback import NEVER, NO_TIME, SUMMED, Feedback, Outcome
-from recsys_spark.histories.kernels import encode, hashes, number_pairs
+from recsys_spark.histories.kernels import number_pairs
 from recsys_spark.histories.log import Log
 from recsys_spark.histories.settings import HistorySettings
 from recsys_spark.histories.table import REMOVED, TOTALS, histories_schema

@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from recsys_spark.histories.kernels import hashes
+from recsys_spark.engine.kernels.numbering import hashes
 from recsys_spark.inputs.profile import Tally
 from recsys_spark.spark import passes
 from recsys_spark.spark.workspace import Workspace

@@ -1,7 +1,7 @@
 """Counts of a set of rows, by source, day, rating and event type. Rules that hold for everyone are drawn from these."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import datetime, timezone
 
 import numpy as np
@@ -15,7 +15,7 @@ from recsys_spark.errors import InputError, setting_line
 from recsys_spark.inputs.columns import IDS, OPTIONAL_ROLES
 from recsys_spark.inputs.id_checks import suspect_id, suspects_among
 from recsys_spark.inputs.limits import MOST_EVENT_TYPES
-from recsys_spark.spark.tasks import Scan, collect
+from recsys_spark.spark.tasks import Batches, Scan, reduce
 from recsys_spark.spark.workspace import Workspace
 from recsys_spark.storage import tables
 from recsys_spark.times import CLOCK_SLACK, DAY, from_micros, to_micros
@@ -25,6 +25,7 @@ _SHORTEST_GAP_DAYS = 3
 _LARGEST_RATING = 1000.0
 _MOST_STRAYS = 3
 _STRAY_SHARE = 0.05
+_MERGES: dict[str, Callable[..., int]] = {"first": min, "last": max}
 
 
 class Tally(BaseModel):
@@ -144,8 +145,22 @@ def profile_of_batch(workspace: Workspace, path: str, columns: Collection[str]) 
     """As `profile_of` with `find_suspects`, for a stored batch and in tasks, which take a third of the time."""
     present = [name for name in OPTIONAL_ROLES if name in columns]
     scan = Scan.of_tables(workspace, [path], ["source", "rejected", *IDS, *present])
-    found = collect(workspace, scan, lambda batches: [row for batch in batches for row in _totals_of(batch, present)])
-    return _from_totals([row for totals in found for row in totals], present)
+
+    def count(batches: Batches) -> list[dict]:
+        return _merged(_totals_of(batch, present) for batch in batches)
+
+    return _from_totals(reduce(workspace, scan, count, _merged), present)
+
+
+def _merged(parts: Iterable[Iterable[dict]]) -> list[dict]:
+    """One total for each facet, key and reason, so that the driver gets no more of them from a longer log."""
+    merged: dict[tuple, dict] = {}
+    for row in (row for part in parts for row in part):
+        total = merged.setdefault((row["facet"], row.get("key"), row["reason"]), row)
+        for name in row.keys() - {"facet", "key", "reason"} if total is not row else ():
+            values = [value for value in (total[name], row[name]) if value is not None]
+            total[name] = _MERGES.get(name, sum)(values) if values else None
+    return list(merged.values())
 
 
 def _totals_of(batch: pa.RecordBatch, present: list[str]) -> Iterator[dict]:

@@ -10,8 +10,8 @@ import pyarrow as pa
 from recsys_spark.engine.block.packed_histories import PackedHistories, index_histories
 from recsys_spark.engine.counts import ItemCounts
 from recsys_spark.engine.kernels.counting import Postings
+from recsys_spark.engine.kernels.numbering import hashes
 from recsys_spark.engine.shape import NOBODY, WEIGHTS
-from recsys_spark.histories.kernels import hashes
 from recsys_spark.spark.arrays import HostArrays
 from recsys_spark.spark.jit import kernel
 from recsys_spark.spark.sizing import shares

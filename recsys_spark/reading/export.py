@@ -48,7 +48,7 @@ def _sorted_parts(table: str) -> Iterator[pa.Table]:
 
 
 def _hashes(ids: pa.Array) -> np.ndarray:
-    from recsys_spark.histories.kernels import hashes
+    from recsys_spark.engine.kernels.numbering import hashes
 
     return hashes(ids)
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from recsys_spark.engine.block.scorer import PackedModel, Scorer
 from recsys_spark.engine.join.background import losses_before_needed
 from recsys_spark.engine.kernels.counting import CELL, Pairs, Postings, count_rows, find_postings, pack
+from recsys_spark.engine.kernels.numbering import encode
 from recsys_spark.engine.kernels.scoring import Barred, Histories
 from recsys_spark.engine.shape import WEIGHTS, Background, CandidateFilter, Scores, indices_of
 from recsys_spark.models.bayes.low_rank import factorise
@@ -150,3 +151,11 @@ def test_inverting_in_blocks_leaves_the_lower_triangle_alone(seed, size, block):
     invert_in_place(matrix, block)
     assert np.allclose(np.triu(matrix), np.triu(-np.linalg.inv(gram)), rtol=0, atol=1e-10)
     assert (np.tril(matrix, -1) == np.tril(lower, -1)).all()
+
+
+@given(
+    seeds, st.sampled_from([0, 1, 50, 30_000]), st.sampled_from([1, 2**40]), st.sampled_from([pa.int64(), pa.string()])
+)
+def test_ids_are_numbered_as_arrow_numbers_them(seed, size, step, kind):
+    ids = pa.array(np.random.default_rng(seed).integers(-size, size + 1, size) * step).cast(kind)
+    assert encode(pa.chunked_array([ids[: size // 3], ids[size // 3 :]])).equals(ids.dictionary_encode())

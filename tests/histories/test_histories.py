@@ -8,7 +8,8 @@ import pyarrow as pa
 import pytest
 
 from recsys_spark import InputError
-from recsys_spark.histories import block_grouping, kernels
+from recsys_spark.engine.kernels import numbering
+from recsys_spark.histories import block_grouping
 from recsys_spark.settings.sections import resolve
 from recsys_spark.spark.parcels import partition_keys
 from recsys_spark.storage import tables
@@ -166,8 +167,8 @@ def test_each_bucket_has_a_task_of_its_own(spark):
 
 
 def test_ids_that_share_a_hash_stay_apart(monkeypatch):
-    monkeypatch.setattr(kernels, "hashes", lambda ids: np.zeros(len(ids), np.uint64))
-    assert kernels.encode(pa.chunked_array([["a", "a"], [], ["b", "a"]])).to_pylist() == ["a", "a", "b", "a"]
+    monkeypatch.setattr(numbering, "hashes", lambda ids: np.zeros(len(ids), np.uint64))
+    assert numbering.encode(pa.chunked_array([["a", "a"], [], ["b", "a"]])).to_pylist() == ["a", "a", "b", "a"]
 
 
 def test_what_each_kind_of_event_takes_back(histories):

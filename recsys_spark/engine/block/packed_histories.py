@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from recsys_spark.engine.counts import index_order, with_extra_ids
 from recsys_spark.engine.kernels.counting import Postings, find_postings, pack
+from recsys_spark.engine.kernels.numbering import encode
 from recsys_spark.engine.shape import indices_of, list_starts
 from recsys_spark.spark import passes
 from recsys_spark.spark.arrays import HostArrays, SharedArrays
@@ -37,7 +37,7 @@ class Census:
         for group in groups:
             for batch in tables.scan_groups([group], _COLUMNS, encoded=True):
                 starts, counted = list_starts(batch["items"]), np.asarray(batch["counted"])
-                encoded = pc.dictionary_encode(batch["items"].flatten())
+                encoded = encode(batch["items"].flatten())
                 numbers, size = np.asarray(encoded.indices), len(encoded.dictionary)
                 is_held = users = np.bincount(numbers, minlength=size)
                 if counted.sum() < len(numbers):
@@ -53,7 +53,7 @@ class Census:
     @staticmethod
     def merge(parts: list["Census"]) -> "Census":
         items = pa.concat_tables(part.items for part in parts)
-        encoded, sizes = pc.dictionary_encode(items["id"].combine_chunks()), Counter[RowGroup]()
+        encoded, sizes = encode(items["id"]), Counter[RowGroup]()
         users = np.bincount(np.asarray(encoded.indices), np.asarray(items["users"]), len(encoded.dictionary))
         for part in parts:
             sizes.update(part.sizes)
