@@ -24,8 +24,9 @@ from recsys_spark.spark.arrays import SharedArrays
 from recsys_spark.spark.frames import read_frame
 from recsys_spark.spark.parcels import Dealt, shuffled
 from recsys_spark.spark.sizing import task_count
-from recsys_spark.spark.tasks import Batches, Scan, pick, write_table
+from recsys_spark.spark.tasks import Batches, Scan
 from recsys_spark.spark.workspace import Workspace
+from recsys_spark.spark.writing import pick, write_table
 from recsys_spark.storage import tables
 from recsys_spark.storage.buckets import bucket_of, part_name
 from recsys_spark.storage.files import file_system

@@ -30,8 +30,9 @@ from recsys_spark.inputs.table import Table
 from recsys_spark.inputs.text_files import can_tasks_read
 from recsys_spark.spark.frames import write_frame
 from recsys_spark.spark.sizing import shares
-from recsys_spark.spark.tasks import Batches, Scan, write_table
+from recsys_spark.spark.tasks import Batches, Scan
 from recsys_spark.spark.workspace import Workspace
+from recsys_spark.spark.writing import write_table
 from recsys_spark.storage import tables
 from recsys_spark.storage.files import file_system, is_local
 from recsys_spark.storage.stores import Store, store_of

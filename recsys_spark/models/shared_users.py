@@ -15,8 +15,9 @@ from recsys_spark.engine.shape import NOBODY, WEIGHTS
 from recsys_spark.spark.arrays import HostArrays
 from recsys_spark.spark.jit import kernel
 from recsys_spark.spark.sizing import shares
-from recsys_spark.spark.tasks import Batches, Scan, write_table
+from recsys_spark.spark.tasks import Batches, Scan
 from recsys_spark.spark.workspace import Workspace
+from recsys_spark.spark.writing import write_table
 from recsys_spark.storage import tables
 from recsys_spark.storage.tables import RowGroup
 

@@ -18,6 +18,7 @@ from recsys_spark.nightly.signs import signs
 from recsys_spark.spark import passes
 from recsys_spark.spark.progress import job_name
 from recsys_spark.storage import tables
+from recsys_spark.storage.files import is_local
 from recsys_spark.verification.counts import Difference
 from recsys_spark.verification.run import check_intact, recompute, workspace_for_checking
 from recsys_spark.warehouse.records import ListFacts, Run, State
@@ -49,8 +50,9 @@ def check(job: Job, run_id: str, force: bool) -> None:
         except pa.ArrowInvalid as error:
             run.refusal = f"a stored table cannot be read: {error}"
         except OSError as error:
-            # Arrow reports a page that fails its checksum in this way. A fault of the system has a number.
-            if error.errno:
+            # Arrow reports a page that fails its checksum in this way. A fault of the system has a number,
+            # but one of the network has none, and must not count against the run.
+            if error.errno or not is_local(warehouse.root):
                 raise
             run.refusal = f"a stored table cannot be read: {error}"
         if run.facts and not run.refusal:

@@ -91,7 +91,8 @@ def test_an_item_is_no_evidence_for_itself(trainings, tmp_path):
 def test_plans_and_budgets_give_the_same_tables(spark, trainings, tmp_path, other):
     settings = resolve({"model.neighbours": 8, "similar.min_users": 2})
     for name in ("block", other):
-        fit_and_score(trainings[name], tmp_path / name, settings)[1].write_similar(f"{tmp_path}/{name}/similar")
+        _, recommending = fit_and_score(trainings[name], tmp_path / name, settings)
+        write_output("similar_items", recommending, f"{tmp_path}/{name}/similar")
     for table in ("model/weights", "lists", "similar"):
         left, right = (read_frame(spark, f"{tmp_path}/{name}/{table}") for name in ("block", other))
         assert not left.isEmpty()

@@ -25,6 +25,7 @@ def workspace(spark, tmp_path):
         yield workspace
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("where", "model"), [("disk", "sparse-ease"), ("relayed", "multinomial")])
 def test_a_run_is_the_same_with_nothing_left_to_the_driver(spark, tmp_path, remote, monkeypatch, where, model):
     log = random_log(3000, 200)

@@ -20,8 +20,9 @@ from recsys_spark.spark import host_cache, passes
 from recsys_spark.spark.arrays import SharedArrays
 from recsys_spark.spark.parcels import Dealt, shuffled
 from recsys_spark.spark.sizing import even_bounds, shares
-from recsys_spark.spark.tasks import Batches, Scan, run_tasks, task_number, write_table
+from recsys_spark.spark.tasks import Batches, Scan, task_number
 from recsys_spark.spark.workspace import Workspace
+from recsys_spark.spark.writing import run_tasks, write_table
 from recsys_spark.storage import tables
 from recsys_spark.storage.tables import RowGroup
 

@@ -8,8 +8,9 @@ import pyarrow as pa
 from recsys_spark.engine.block.scorer import NO_WEIGHTS, PackedModel, Scorer
 from recsys_spark.engine.kernels.scoring import Barred, Histories
 from recsys_spark.engine.shape import FALLBACK, PERSONAL, CandidateFilter, Scores, indices_of, list_starts, lists_schema
-from recsys_spark.spark.tasks import Batches, Scan, pick, write_table
+from recsys_spark.spark.tasks import Batches, Scan
 from recsys_spark.spark.workspace import Workspace
+from recsys_spark.spark.writing import pick, write_table
 from recsys_spark.storage import tables
 
 _ROWS_PER_BATCH = 1 << 22

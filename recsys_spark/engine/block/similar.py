@@ -14,8 +14,9 @@ from recsys_spark.spark import passes
 from recsys_spark.spark.arrays import SharedArrays
 from recsys_spark.spark.parcels import Dealt, shuffled
 from recsys_spark.spark.sizing import shares, task_count
-from recsys_spark.spark.tasks import Batches, Scan, write_table
+from recsys_spark.spark.tasks import Batches, Scan
 from recsys_spark.spark.workspace import Workspace
+from recsys_spark.spark.writing import write_table
 from recsys_spark.storage import tables
 
 _WEIGHTS_PER_TASK = 32_000_000

@@ -17,7 +17,7 @@ def hashes(ids: pa.Array) -> np.ndarray:
 
 
 def encode(ids: pa.Array | pa.ChunkedArray) -> pa.DictionaryArray:
-    """As Arrow's `dictionary_encode`, for ids with no nulls, and several times as fast when there are many.
+    """As Arrow's `dictionary_encode`, for ids with no nulls, and twice as fast when there are many.
 
     Texts are numbered by their hashes. Should two share a hash, the texts decide.
     """

@@ -64,7 +64,7 @@ class NeighbourSearch:
 
     def write(self, workspace: "Workspace", owners: np.ndarray, path: str) -> None:
         """Write a weights table for the rows that `owners` marks."""
-        from recsys_spark.spark.tasks import run_tasks
+        from recsys_spark.spark.writing import run_tasks
 
         rows, shipped = np.flatnonzero(owners), replace(self, arrays=SharedArrays.of(workspace, **self.arrays.open()))
         tasks = max(min(4 * workspace.cores, len(rows) // _LEAST_ROWS_PER_TASK), len(rows) // _MOST_ROWS_PER_TASK, 1)

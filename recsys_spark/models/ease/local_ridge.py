@@ -15,8 +15,9 @@ from recsys_spark.engine.shape import WEIGHTS
 from recsys_spark.spark.arrays import HostArrays, SharedArrays
 from recsys_spark.spark.jit import kernel, prefetch
 from recsys_spark.spark.sizing import even_bounds
-from recsys_spark.spark.tasks import Batches, run_tasks
+from recsys_spark.spark.tasks import Batches
 from recsys_spark.spark.workspace import Workspace
+from recsys_spark.spark.writing import run_tasks
 from recsys_spark.storage import tables
 from recsys_spark.storage.tables import RowGroup
 

@@ -28,8 +28,9 @@ from recsys_spark.spark.arrays import HostArrays, SharedArrays
 from recsys_spark.spark.frames import read_frame, write_frame
 from recsys_spark.spark.jit import kernel
 from recsys_spark.spark.sizing import task_count
-from recsys_spark.spark.tasks import Batches, Scan, pick, write_table
+from recsys_spark.spark.tasks import Batches, Scan
 from recsys_spark.spark.workspace import Workspace
+from recsys_spark.spark.writing import pick, write_table
 from recsys_spark.storage import tables
 from recsys_spark.storage.tables import RowGroup
 
